@@ -4,8 +4,8 @@ const PLUGIN = [...BASE, 'src/pipeline/contracts.ts', 'src/formats', 'src/kafka'
 const MAY_IMPORT = {
   'src/support': [],
   'src/record': [],
-  'src/formats': BASE,
-  'src/kafka': BASE,
+  'src/formats': [...BASE, 'processors/projection/record.ts'],
+  'src/kafka': [...BASE, 'src/formats'],
   'src/query': BASE,
   'processors/[^/]+': PLUGIN,
   'src/archive': [...BASE, 'src/formats', 'src/query', 'src/pipeline/contracts.ts'],

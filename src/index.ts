@@ -47,6 +47,7 @@ export { type Message, type MessageType, message, ProtocolError, roles } from '.
 export { Protocol } from './protocol/protocol.js';
 export { choose, type Edge, loop, par, repeat, type Step, send } from './protocol/steps.js';
 export type { Json, JsonObject, Redact } from './record/json.js';
+export type { Notice } from './record/notice.js';
 export type { SpanData } from './record/span.js';
 export type { Entry, Facts, InterceptionPoint, InterceptionRecord, RecordSink } from './record/types.js';
 export { Cancelled, InvalidMessage, LimitExceeded, SessionError } from './session/errors.js';

@@ -3,6 +3,7 @@ import { fileExporter } from '../exporters/file/index.js';
 import { type PipelineOptions, pipelineSchema } from './pipeline/options.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import type { Deadline, FlushResult, PipelineStats } from './pipeline/stats.js';
+import { cutId } from './record/text.js';
 import { ConfigError, parseConfig } from './support/config.js';
 import { auditSink } from './tracing/audit-sink.js';
 import type { AuditSink, AuditSpanProcessor } from './tracing/hooks.js';
@@ -27,7 +28,9 @@ export async function openPipeline(options: PipelineOptions = {}): Promise<Audit
     if (settings.directory === false) throw new ConfigError('openPipeline: with `directory: false`, give `exporters`');
     settings.exporters = [fileExporter({ path: join(settings.directory, 'entries.jsonl') })];
   }
-  const pipeline = new Pipeline(settings);
+  const pipeline = new Pipeline(settings, {
+    name: cutId(settings.facts.service ?? process.env.OTEL_SERVICE_NAME ?? 'library'),
+  });
   return {
     sink: auditSink(pipeline, settings.facts),
     spanProcessor: auditSpanProcessor(pipeline),

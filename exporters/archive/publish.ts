@@ -30,21 +30,21 @@ export async function publishToFolder(directory: string, { size, ledger, hash, n
 }
 
 export async function publishToKafka(to: KafkaConnection & { topic: string }, { note }: Checkpoint): Promise<void> {
-  const [{ KafkaClient }, { explain }, { default: kafkajs }] = await Promise.all([
-    import('../../src/kafka/client.js'),
+  const [{ TopicProducer }, { explain }] = await Promise.all([
+    import('../../src/kafka/producer.js'),
     import('../../src/kafka/errors.js'),
-    import('kafkajs'),
   ]);
-  const client = new KafkaClient(to, to.brokers.length);
-  const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
-  const producer = client.own(client.kafka.producer({ allowAutoTopicCreation: false, createPartitioner }));
-  try {
-    await producer.connect();
-    const answers = await producer.send({ topic: to.topic, messages: [{ value: note }], acks: -1 });
-    if (answers.length === 0) throw new Error('Kafka did not acknowledge it');
-  } catch (error) {
-    throw explain(error, to, to.topic);
-  } finally {
-    await client.close();
+  let failure: unknown;
+  // A producer tries only its first broker.
+  for (const broker of to.brokers) {
+    const producer = new TopicProducer({ ...to, brokers: [broker] }, to.topic);
+    try {
+      return await producer.send([{ value: note, partition: 0 }]);
+    } catch (error) {
+      failure = error;
+    } finally {
+      await producer.close();
+    }
   }
+  throw explain(failure, to, to.topic);
 }

@@ -8,7 +8,8 @@ export type FileExporterOptions = z.input<typeof fileSchema> & { id?: string };
 export const factory: Factory<Exporter, typeof fileSchema> = {
   type: 'file',
   schema: fileSchema,
-  places: ({ path }) => [`file ${resolve(path)}`],
+  places: ({ path, notices }) =>
+    [path, ...(typeof notices === 'object' ? [notices.path] : [])].map((it) => `file ${resolve(it)}`),
   create: (config, id) => new FileExporter(id, config),
 };
 

@@ -1,41 +1,40 @@
 import { dirname, join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { z } from 'zod';
 import { encodeEntries } from '../../src/formats/avro.js';
-import { connectionSchema, topicSchema } from '../../src/kafka/config.js';
 import type { Batch, ExportContext, Exporter, Refusal } from '../../src/pipeline/contracts.js';
 import { type Deferred, deferred, unlessAborted } from '../../src/support/deadline.js';
 import { messageOf } from '../../src/support/errors.js';
 import { packageFile } from '../../src/support/files.js';
-import type { FromWorker, ToWorker, WorkerData } from './worker.js';
-
-export const kafkaSchema = connectionSchema.extend({
-  topic: topicSchema,
-  /** Makes a missing topic with the broker's defaults, whose retention is seldom right for an audit trail. */
-  createTopic: z.boolean().default(false),
-});
+import type { KafkaConfig } from './config.js';
+import type { FromWorker, Job, ToWorker, WorkerData } from './worker.js';
 
 /**
  * Sends from a worker thread. There kafkajs takes no time from the application, meets
  * none of its instrumentation, cannot keep its process alive, and can be stopped for certain.
  */
 export class KafkaExporter implements Exporter {
+  readonly takesNotices: boolean;
   #worker: Worker | undefined;
-  #answer: Deferred<Refusal[]> | undefined;
+  readonly #answers = new Map<Job['kind'], Deferred<Refusal[]>>();
 
   constructor(
     readonly id: string,
-    private readonly config: z.output<typeof kafkaSchema>,
-  ) {}
+    private readonly config: KafkaConfig,
+  ) {
+    this.takesNotices = config.notices !== false;
+  }
 
   async export(batch: Batch, { signal }: ExportContext): Promise<Refusal[]> {
     signal.throwIfAborted();
     this.#worker ??= this.#spawn();
-    const { buffer: avro } = new Uint8Array(batch.avro ?? encodeEntries(batch.entries));
-    this.#answer = deferred();
-    this.#worker.postMessage({ avro } satisfies ToWorker, [avro]);
+    const job: Job = batch.notices
+      ? { kind: 'notices', notices: batch.notices }
+      : { kind: 'entries', avro: new Uint8Array(batch.avro ?? encodeEntries(batch.entries)).buffer };
+    const answer = deferred<Refusal[]>();
+    this.#answers.set(job.kind, answer);
+    this.#worker.postMessage(job, 'avro' in job ? [job.avro] : []);
     try {
-      return await unlessAborted(this.#answer.promise, signal);
+      return await unlessAborted(answer.promise, signal);
     } catch (error) {
       if (signal.aborted) await this.close();
       throw error;
@@ -44,8 +43,13 @@ export class KafkaExporter implements Exporter {
 
   async close(): Promise<void> {
     const worker = this.#worker;
-    this.#worker = undefined;
+    this.#abandon('the Kafka client was stopped');
     await worker?.terminate();
+  }
+
+  #abandon(cause: string): void {
+    this.#worker = undefined;
+    for (const answer of this.#answers.values()) answer.reject(new Error(cause));
   }
 
   #spawn(): Worker {
@@ -71,13 +75,11 @@ export class KafkaExporter implements Exporter {
             (token) => tell({ token: String(token) }),
             (error) => tell({ tokenError: messageOf(error) }),
           );
-      } else if ('error' in message) this.#answer?.reject(new Error(message.error));
-      else this.#answer?.resolve(message.refusals);
+      } else if ('error' in message) this.#answers.get(message.kind)?.reject(new Error(message.error));
+      else this.#answers.get(message.kind)?.resolve(message.refusals);
     });
     worker.on('error', (error) => {
-      if (!isCurrent()) return;
-      this.#worker = undefined;
-      this.#answer?.reject(new Error(`the Kafka client failed: ${messageOf(error)}`));
+      if (isCurrent()) this.#abandon(`the Kafka client failed: ${messageOf(error)}`);
     });
     worker.unref();
     return worker;

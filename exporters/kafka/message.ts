@@ -1,22 +1,77 @@
-import { AVRO_HEADER_BYTES, bodyReader } from '../../src/formats/avro.js';
+import { bodyReader, decodeEntries, ENTRY } from '../../src/formats/avro.js';
+import { encodeNotice, NOTICE } from '../../src/formats/avro-notice.js';
+import { AVRO_HEADER_BYTES, type AvroSchema } from '../../src/formats/avro-schema.js';
+import { mapItems } from '../../src/formats/items.js';
+import { TEXT_ENCODINGS } from '../../src/formats/text-encodings.js';
+import { FRAME_BYTES, frameFor, SchemaRegistry } from '../../src/kafka/registry.js';
+import type { Notice } from '../../src/record/notice.js';
 import { ownSpanId, validTrace } from '../../src/record/trace.js';
-import { partitionOf } from './partition.js';
+import type { KafkaConfig } from './config.js';
 
 export interface Message {
-  /** In its batch. */
-  index: number;
   key: Buffer;
   value: Buffer;
   headers: { traceparent?: string };
+  /** The writer sets these two: the place in the batch, and the partition. */
+  index: number;
   partition: number;
 }
 
+/** An id is looked up again after this long, in case the registry has been replaced. */
+const ID_LIFE_MS = 60_000;
+
 const readHeading = bodyReader(['id'], ['session_id', 'trace']);
 
-export function toMessage(value: Buffer, index: number, partitions: number): Message {
-  const entry = readHeading(value, AVRO_HEADER_BYTES).value;
-  const key = Buffer.from(entry.record.session_id);
+function messageOf(key: string, value: Buffer, headers: Message['headers']): Message {
+  return { key: Buffer.from(key), value, headers, index: 0, partition: 0 };
+}
+
+function entryMessage(entry: ReturnType<typeof readHeading>['value'], value: Buffer): Message {
   const { trace_id, span_id } = validTrace(entry.record);
   const headers = trace_id ? { traceparent: `00-${trace_id}-${span_id ?? ownSpanId(entry)}-01` } : {};
-  return { index, key, value, headers, partition: partitionOf(key, partitions) };
+  return messageOf(entry.record.session_id, value, headers);
+}
+
+/** Makes messages in the configured encoding. Its methods reject while the registry gives no id. */
+export class MessageMaker {
+  readonly #frames = new Map<AvroSchema, { frame: Buffer; expires: number }>();
+
+  constructor(private readonly config: KafkaConfig) {}
+
+  /** `items` are entries as the spool has them, and may be overwritten. */
+  async entries(items: Buffer): Promise<Message[]> {
+    const { encoding, topic, registry } = this.config;
+    if (encoding !== 'avro') {
+      const encode = TEXT_ENCODINGS[encoding].entry;
+      return decodeEntries(items).map((entry) => entryMessage(entry, Buffer.from(encode(entry))));
+    }
+    const framed = await this.#framing(ENTRY, registry?.subject ?? `${topic}-value`);
+    return mapItems(items, (value) => entryMessage(readHeading(value, AVRO_HEADER_BYTES).value, framed(value)));
+  }
+
+  async notices(notices: readonly Notice[], topic: string): Promise<Message[]> {
+    const { encoding } = this.config;
+    // Among the entries, they have a subject of their own, as Confluent's TopicRecordNameStrategy names it.
+    const framed = await this.#framing(NOTICE, `${topic}-${topic === this.config.topic ? NOTICE.type.name : 'value'}`);
+    const encode = (notice: Notice): Buffer =>
+      encoding === 'avro' ? framed(encodeNotice(notice)) : Buffer.from(TEXT_ENCODINGS[encoding].notice(notice));
+    return notices.map((notice) => messageOf(notice.instance, encode(notice), {}));
+  }
+
+  /** Gives what turns the single-object encoding into the topic's, in place. */
+  async #framing(schema: AvroSchema, subject: string): Promise<(value: Buffer) => Buffer> {
+    if (!this.config.registry) return (value) => value;
+    let known = this.#frames.get(schema);
+    if (!known || known.expires < performance.now()) {
+      const id = await new SchemaRegistry(this.config.registry).idOf(subject, schema.text);
+      known = { frame: frameFor(id), expires: performance.now() + ID_LIFE_MS };
+      this.#frames.set(schema, known);
+    }
+    const { frame } = known;
+    return (value) => {
+      const framed = value.subarray(AVRO_HEADER_BYTES - FRAME_BYTES);
+      framed.set(frame);
+      return framed;
+    };
+  }
 }

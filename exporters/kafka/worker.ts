@@ -1,17 +1,22 @@
 /** The thread in which kafkajs runs. */
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import type { Refusal } from '../../src/pipeline/contracts.js';
+import type { Notice } from '../../src/record/notice.js';
 import { type Deferred, deferred } from '../../src/support/deadline.js';
 import { messageOf } from '../../src/support/errors.js';
-import { TopicWriter, type WriterConfig } from './writer.js';
+import type { KafkaConfig } from './config.js';
+import { MessageMaker } from './message.js';
+import { TopicWriter } from './writer.js';
 
 export interface WorkerData {
-  config: WriterConfig;
+  config: KafkaConfig;
   /** The application gives tokens by a function, which cannot leave its thread. */
   asksForTokens: boolean;
 }
-export type ToWorker = { avro: ArrayBuffer } | { token: string } | { tokenError: string };
-export type FromWorker = { refusals: Refusal[] } | { error: string } | 'token';
+/** One job of each kind runs at a time. */
+export type Job = { kind: 'entries'; avro: ArrayBuffer } | { kind: 'notices'; notices: readonly Notice[] };
+export type ToWorker = Job | { token: string } | { tokenError: string };
+export type FromWorker = ({ kind: Job['kind'] } & ({ refusals: Refusal[] } | { error: string })) | 'token';
 
 const port = parentPort as MessagePort;
 const tell = (message: FromWorker): void => port.postMessage(message);
@@ -27,13 +32,22 @@ if (asksForTokens && config.sasl?.mechanism === 'oauthbearer') {
   };
 }
 
-const writer = new TopicWriter(config);
+const noticeTopic = typeof config.notices === 'object' ? config.notices.topic : config.topic;
+const maker = new MessageMaker(config);
+const writers = { entries: new TopicWriter(config), notices: new TopicWriter({ ...config, topic: noticeTopic }) };
+
+async function perform(job: Job): Promise<Refusal[]> {
+  const making =
+    job.kind === 'entries' ? maker.entries(Buffer.from(job.avro)) : maker.notices(job.notices, noticeTopic);
+  return writers[job.kind].write(await making);
+}
+
 port.on('message', (message: ToWorker) => {
   if ('token' in message) wantedTokens.shift()?.resolve(message.token);
   else if ('tokenError' in message) wantedTokens.shift()?.reject(new Error(message.tokenError));
   else
-    writer.write(Buffer.from(message.avro)).then(
-      (refusals) => tell({ refusals }),
-      (error) => tell({ error: messageOf(error) }),
+    perform(message).then(
+      (refusals) => tell({ kind: message.kind, refusals }),
+      (error) => tell({ kind: message.kind, error: messageOf(error) }),
     );
 });

@@ -1,16 +1,16 @@
-import { mapItems } from '../../src/formats/items.js';
 import type { KafkaConnection } from '../../src/kafka/config.js';
 import { explain } from '../../src/kafka/errors.js';
+import { TopicProducer } from '../../src/kafka/producer.js';
 import type { Refusal } from '../../src/pipeline/contracts.js';
-import { type Message, toMessage } from './message.js';
-import { TopicProducer } from './producer.js';
+import type { Message } from './message.js';
+import { partitionOf } from './partition.js';
 import { BatchSizer } from './sizer.js';
 
 /** A connected kafkajs client polls a timer every millisecond, so an idle one is closed. */
 const IDLE_MS = 1000;
 const TOPIC_FACTS_MS = 60_000;
 
-export type WriterConfig = KafkaConnection & { topic: string; createTopic: boolean };
+type WriterConfig = KafkaConnection & { topic: string; createTopic: boolean };
 
 /** Writes batches to a topic, one at a time, on a connection that is replaced after any failure. */
 export class TopicWriter {
@@ -25,11 +25,11 @@ export class TopicWriter {
   }
 
   /** Rejects with an error that names the fix. */
-  async write(avro: Buffer): Promise<Refusal[]> {
+  async write(messages: Message[]): Promise<Refusal[]> {
     clearTimeout(this.#idleTimer);
     try {
       this.#producer ??= new TopicProducer({ ...this.config, brokers: this.#brokers }, this.config.topic);
-      const refusals = await this.#send(this.#producer, avro);
+      const refusals = await this.#send(this.#producer, messages);
       this.#idleTimer = setTimeout(() => this.#disconnect(), IDLE_MS);
       return refusals;
     } catch (error) {
@@ -46,15 +46,16 @@ export class TopicWriter {
     this.#producer = undefined;
   }
 
-  async #send(producer: TopicProducer, avro: Buffer): Promise<Refusal[]> {
+  async #send(producer: TopicProducer, messages: Message[]): Promise<Refusal[]> {
     if (!this.#topic || this.#topic.expires < performance.now()) {
       const partitions = await producer.countPartitions(this.config.createTopic);
       this.#topic = { partitions, sizer: new BatchSizer(), expires: performance.now() + TOPIC_FACTS_MS };
     }
     const { partitions, sizer } = this.#topic;
     const queues = new Map<number, Message[]>();
-    let count = 0;
-    for (const message of mapItems(avro, (value) => toMessage(value, count++, partitions))) {
+    for (const [index, message] of messages.entries()) {
+      message.index = index;
+      message.partition = partitionOf(message.key, partitions);
       if (!queues.get(message.partition)?.push(message)) queues.set(message.partition, [message]);
     }
     const tooLarge = await sizer.sendAll([...queues.values()], (batch) => producer.send(batch));

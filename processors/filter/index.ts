@@ -37,7 +37,11 @@ function create({ decisions, points, modes, reasons, facts, spans }: z.output<ty
     (modes?.includes(record.mode) ?? true) &&
     isReason(record.verdict.reason) &&
     wantedFacts.every(([name, values]) => values.includes(given[name] as string));
-  return (batch) => ({ entries: batch.entries.filter(passes), spans: spans === 'keep' ? batch.spans : [] });
+  return (batch) => ({
+    entries: batch.entries.filter(passes),
+    spans: spans === 'keep' ? batch.spans : [],
+    notices: batch.notices,
+  });
 }
 
 export const factory: Factory<Processor, typeof schema> = { type: 'filter', schema, create };

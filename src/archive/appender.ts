@@ -1,7 +1,7 @@
 import { createHash, type Hash as Hasher } from 'node:crypto';
 import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { AVRO_HEADER_BYTES } from '../formats/avro.js';
+import { AVRO_HEADER_BYTES } from '../formats/avro-schema.js';
 import { forEachItem } from '../formats/items.js';
 import type { ExportContext } from '../pipeline/contracts.js';
 import { ignore } from '../support/errors.js';

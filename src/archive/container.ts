@@ -2,7 +2,7 @@
 import { hash } from 'node:crypto';
 import { promisify } from 'node:util';
 import { deflateRaw, inflateRaw } from 'node:zlib';
-import { ENTRY_SCHEMA, isEntrySchema } from '../formats/avro.js';
+import { ENTRY } from '../formats/avro.js';
 import { typeFor } from '../formats/avro-types.js';
 
 const MAGIC = Buffer.from('Obj\x01');
@@ -27,13 +27,13 @@ export const syncMarker = (origin: string, first: number): Buffer =>
   hash('sha256', `${origin}\n${first}`, 'buffer').subarray(0, marker.size);
 
 export const encodeHeader = (sync: Buffer): Buffer =>
-  headerType.toBuffer({ magic: MAGIC, meta: { 'avro.schema': ENTRY_SCHEMA, 'avro.codec': CODEC }, sync });
+  headerType.toBuffer({ magic: MAGIC, meta: { 'avro.schema': ENTRY.text, 'avro.codec': CODEC }, sync });
 
 /** Throws unless any Avro reader would read the blocks as we do. */
 export function checkHeader(bytes: Buffer, sync: Buffer): void {
   const header = headerType.fromBuffer(bytes);
   const isOurs = MAGIC.equals(header.magic) && sync.equals(header.sync) && header.meta['avro.codec'] === CODEC;
-  if (!isOurs || !isEntrySchema(header.meta['avro.schema'])) throw new RangeError('another header');
+  if (!isOurs || !ENTRY.equals(header.meta['avro.schema'])) throw new RangeError('another header');
 }
 
 export async function encodeBlock(entries: Buffer, count: number, sync: Buffer): Promise<Buffer> {

@@ -2,7 +2,7 @@
 import { appendFileSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { crc32 } from 'node:zlib';
+import { beginsRun, idNumber, isGap, isNumbered, sessionNumber } from '../record/sequence.js';
 import { Scratch } from '../support/scratch.js';
 import type { Heading } from './block-index.js';
 
@@ -20,12 +20,6 @@ const RUN = 4096;
 const WIDTH = 4;
 const ROLE = { plain: 0, startup: 1, lastOfEarlierRun: 2 } as const;
 
-function sessionHash(session: string): number {
-  let other = 0;
-  for (let at = 0; at < session.length; at++) other = Math.imul(other ^ session.charCodeAt(at), 0x5bd1e995) + 1;
-  return (other >>> 11) * 2 ** 32 + crc32(session);
-}
-
 export class SequenceCheck {
   readonly #buckets: { numbers: Float64Array; length: number }[];
   readonly #scratch = new Scratch();
@@ -37,10 +31,10 @@ export class SequenceCheck {
     this.#buckets = Array.from({ length: count }, () => ({ numbers: new Float64Array(length), length: 0 }));
   }
 
-  add({ id, record: { session_id, sequence, interception_point } }: Heading, place: number): void {
-    if (sequence < 0) return;
-    const [session, start] = [sessionHash(session_id), Number.parseInt(id.slice(0, 13), 16)];
-    const role = interception_point === 'agent_startup' ? ROLE.startup : ROLE.plain;
+  add({ id, record }: Heading, place: number): void {
+    if (!isNumbered(record)) return;
+    const [session, { sequence }, start] = [sessionNumber(record.session_id), record, idNumber(id)];
+    const role = beginsRun(record) ? ROLE.startup : ROLE.plain;
     const run = Math.floor(sequence / RUN);
     this.#put(run, session, sequence, start, place * 4 + role);
     if (sequence % RUN === RUN - 1) this.#put(run + 1, session, sequence, start, place * 4 + ROLE.lastOfEarlierRun);
@@ -102,7 +96,7 @@ function judge(
     if (sequence === last.sequence) {
       if (!isOwn) continue;
       if (last.isOwn) note(id === last.id ? 'duplicates' : 'conflicts', place);
-    } else if (role === ROLE.plain && sequence > last.sequence + 1) {
+    } else if (isOwn && isGap(last.sequence, sequence, role === ROLE.startup)) {
       if (!wasDeleted(Math.min(last.place, place), Math.max(last.place, place))) note('gaps', place);
     }
     last = { session, sequence, id, place, isOwn };

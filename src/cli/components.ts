@@ -8,6 +8,7 @@ export const BUILT_IN: Catalogue = {
   },
   processors: {
     filter: async () => (await import('../../processors/filter/index.js')).factory,
+    pseudonymise: async () => (await import('../../processors/pseudonymise/index.js')).factory,
   },
   exporters: {
     archive: async () => (await import('../../exporters/archive/index.js')).factory,

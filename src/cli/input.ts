@@ -2,6 +2,7 @@ import { accessSync, constants, createReadStream, statSync } from 'node:fs';
 import { MalformedRecord } from '../../processors/projection/record.js';
 import { readObjects } from '../formats/json-stream.js';
 import type { ToEntry } from '../query/source.js';
+import { isNotice } from '../record/notice.js';
 import type { Entry } from '../record/types.js';
 import { ConfigError } from '../support/config.js';
 import { messageOf } from '../support/errors.js';
@@ -41,14 +42,14 @@ export class Input {
     }
   }
 
-  /** Yields its records and entries as sanitized entries. `refuse` gets the place and the fault of each that is neither. */
+  /** Yields its records and entries as sanitized entries, and passes over notices. `refuse` gets the place and the fault of the rest. */
   async *entries(toEntry: ToEntry, refuse: (message: string) => void): AsyncGenerator<Entry[]> {
     for await (const objects of readObjects(this.bytes())) {
       const entries: Entry[] = [];
       for (const parsed of objects) {
         try {
-          if (parsed.problem === undefined) entries.push(toEntry(parsed.value));
-          else refuse(`${this.name}:${parsed.line}: ${parsed.problem}`);
+          if (parsed.problem !== undefined) refuse(`${this.name}:${parsed.line}: ${parsed.problem}`);
+          else if (!isNotice(parsed.value)) entries.push(toEntry(parsed.value));
         } catch (error) {
           if (!(error instanceof MalformedRecord)) throw error;
           refuse(`${this.name}:${parsed.line}: ${error.message}`);

@@ -82,7 +82,8 @@ withFilters(program.command('query'))
   .description('print the entries that match every filter given')
   .argument('<source>', 'an archive folder, an entries file, - for standard input, or kafka://HOST:PORT/TOPIC')
   .addOption(new Option('--format <format>', 'how to print').choices(['table', 'jsonl', 'csv']).default('table'))
-  .option('--config <file>', "a config whose kafka exporter has the source's TLS and SASL settings")
+  .option('--registry <url>', "the topic's schema registry")
+  .option('--config <file>', "a config whose kafka exporter or receiver has the source's TLS, SASL and registry")
   .action(run(async () => (await import('./query.js')).query));
 
 program

@@ -44,14 +44,14 @@ async function archiveSource(directory: string, criteria: Criteria): Promise<Sou
   };
 }
 
-async function sourceFor(name: string, options: Criteria & { config?: string }): Promise<Source> {
-  if (name.startsWith('kafka:')) return (await import('./kafka-source.js')).kafkaSource(name, options.config);
+async function sourceFor(name: string, options: Criteria & { config?: string; registry?: string }): Promise<Source> {
+  if (name.startsWith('kafka:')) return (await import('./kafka-source.js')).kafkaSource(name, options);
   return statSync(name, { throwIfNoEntry: false })?.isDirectory() ? archiveSource(name, options) : fileSource(name);
 }
 
 export async function query(
   name: string,
-  options: Criteria & { format: keyof typeof PRINTERS; config?: string },
+  options: Criteria & { format: keyof typeof PRINTERS; config?: string; registry?: string },
 ): Promise<number> {
   const matches = filterFor(options);
   const printer = PRINTERS[options.format];

@@ -89,10 +89,14 @@ export async function ship(paths: string[], options: { config: string; timeout?:
   const config = await loadConfig(options.config, BUILT_IN);
   const inputs = paths.map((path) => new Input(path));
   const sanitizer = new Sanitizer(config.sanitizer);
-  const shipment = new Shipment(openPipelines(config, logger), (options.timeout ?? Infinity) * 1000);
+  const shipment = new Shipment(
+    openPipelines(config, logger, { isService: false }),
+    (options.timeout ?? Infinity) * 1000,
+  );
   let [refused, gaveUp] = [0, false];
   const refuse = (message: string): void => {
     refused++;
+    for (const pipeline of shipment.pipelines.values()) pipeline.countRefusal();
     say(`refused ${message}`);
   };
   const hideProgress = showProgress(() => {
@@ -112,7 +116,9 @@ export async function ship(paths: string[], options: { config: string; timeout?:
     say(`gave up: nothing was delivered for ${options.timeout} s${unread}`);
   } finally {
     hideProgress();
-    await Promise.all([...shipment.pipelines.values()].map((pipeline) => pipeline.shutdown({ timeoutMs: 0 })));
+    // Only the last notices are left to deliver, unless it gave up.
+    const deadline = gaveUp ? { timeoutMs: 0 } : {};
+    await Promise.all([...shipment.pipelines.values()].map((pipeline) => pipeline.shutdown(deadline)));
   }
 
   say(`${counted(shipment.read, 'record')} accepted, ${sanitizer.truncated} of them truncated; ${refused} refused`);

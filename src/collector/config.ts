@@ -3,6 +3,7 @@ import { allowSchema } from '../../processors/projection/span.js';
 import type { Exporter, Processor, Receiver } from '../pipeline/contracts.js';
 import { storageSchema } from '../pipeline/options.js';
 import { sanitizerSchema } from '../pipeline/sanitizer.js';
+import { watchSchema } from '../pipeline/watch/watch.js';
 import { ConfigError, milliseconds, parseConfig } from '../support/config.js';
 import { endpointSchema } from '../support/listen.js';
 import { ConfigFile } from './config-file.js';
@@ -13,6 +14,7 @@ export interface PipelineConfig {
   receivers: Declared<Receiver>[];
   processors: Declared<Processor>[];
   exporters: Declared<Exporter>[];
+  watch: z.output<typeof watchSchema>;
 }
 
 export interface ServiceConfig {
@@ -44,7 +46,12 @@ export const serviceSchema = storageSchema.extend({
   pipelines: z
     .record(
       z.string(),
-      z.strictObject({ receivers: ids.default([]), processors: ids.default([]), exporters: ids.min(1) }),
+      z.strictObject({
+        receivers: ids.default([]),
+        processors: ids.default([]),
+        exporters: ids.min(1),
+        watch: watchSchema.prefault({}),
+      }),
     )
     .refine((pipelines) => Object.keys(pipelines).length > 0, 'name at least one pipeline'),
 });
@@ -64,15 +71,21 @@ function pick<Item extends { id: string }>(pipeline: string, kind: string, wante
   });
 }
 
-/** A pipeline that writes what it reads would grow without end. */
-function checkNoLoop({ name, receivers, exporters }: PipelineConfig): void {
-  for (const receiver of receivers) {
-    const exporter = exporters.find(({ places }) => places.some((place) => receiver.places.includes(place)));
-    if (exporter)
-      throw new ConfigError(
-        `service.pipelines.${name}: the exporter "${exporter.id}" writes what the receiver "${receiver.id}" reads`,
-      );
-  }
+/** Pipelines that write what they read, alone or in a ring, would grow without end. */
+function checkNoLoop(pipelines: PipelineConfig[]): void {
+  const follow = (start: PipelineConfig, from: PipelineConfig, passed: Set<PipelineConfig>): void => {
+    for (const exporter of from.exporters) {
+      for (const next of pipelines) {
+        const receiver = next.receivers.find(({ places }) => places.some((place) => exporter.places.includes(place)));
+        if (receiver && next === start)
+          throw new ConfigError(
+            `service.pipelines.${start.name}: the exporter "${exporter.id}" writes what the receiver "${receiver.id}" reads`,
+          );
+        if (receiver && !passed.has(next)) follow(start, next, passed.add(next));
+      }
+    }
+  };
+  for (const start of pipelines) follow(start, start, new Set());
 }
 
 /** Reads and checks a whole config, and starts nothing. Throws `ConfigError`. */
@@ -114,8 +127,9 @@ export async function loadConfig(
       processors,
     ),
     exporters: pick(name, 'exporters', pipeline.exporters, exporters),
+    watch: pipeline.watch,
   }));
-  pipelines.forEach(checkNoLoop);
+  checkNoLoop(pipelines);
   return {
     storage,
     sanitizer,

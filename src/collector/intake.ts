@@ -1,9 +1,11 @@
+import { projectNotice } from '../../processors/projection/notice.js';
 import { MalformedRecord } from '../../processors/projection/record.js';
 import type { Arrival, Intake, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { SpoolUnavailable } from '../pipeline/queue.js';
 import type { Harvest, Sanitizer } from '../pipeline/sanitizer.js';
 import { EVENT } from '../record/event.js';
+import { isNotice, type Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import { hasValidIds } from '../record/trace.js';
 import { messageOf } from '../support/errors.js';
@@ -32,9 +34,10 @@ export class FanOut implements Intake {
     try {
       // Otherwise each retry for a full pipeline would give the others a duplicate.
       for (const pipeline of this.pipelines) pipeline.checkRoom();
-      const { entries, spans, refusals } = this.#sanitize(arrival);
+      const { entries, spans, notices, refusals } = this.#sanitize(arrival);
       const acknowledgements: PromiseLike<void>[] = [];
       for (const pipeline of this.pipelines) acknowledgements.push(pipeline.accept(entries, spans));
+      if (notices.length > 0) for (const pipeline of this.pipelines) pipeline.publish(notices);
       return this.#acknowledged(acknowledgements, entries.length, refusals, arrival.placeOf);
     } catch (error) {
       return Promise.reject(error instanceof SpoolUnavailable ? this.#deferred(error) : error);
@@ -61,6 +64,7 @@ export class FanOut implements Intake {
 
   refuse(place: string, reason: string): void {
     this.counts.refused++;
+    for (const pipeline of this.pipelines) pipeline.countRefusal();
     this.log.write('error', `refused ${this.id}`, `receiver "${this.id}" refused ${place}: ${reason}`);
   }
 
@@ -72,9 +76,9 @@ export class FanOut implements Intake {
     records = [],
     spans: raw = [],
     carriers = [],
-  }: Arrival): Pick<Harvest, 'entries'> & { spans: SpanData[]; refusals: Refusal[] } {
+  }: Arrival): Pick<Harvest, 'entries'> & { spans: SpanData[]; notices: Notice[]; refusals: Refusal[] } {
     const harvest: Harvest = { entries: [], malformed: [] };
-    const [spans, refusals]: [SpanData[], Refusal[]] = [[], []];
+    const [spans, notices, refusals]: [SpanData[], Notice[], Refusal[]] = [[], [], []];
     let index = 0;
     const next = (): void => {
       for (let error = harvest.malformed.pop(); error; error = harvest.malformed.pop())
@@ -83,7 +87,8 @@ export class FanOut implements Intake {
     };
     for (const record of records) {
       try {
-        harvest.entries.push(this.sanitizer.saved(record));
+        if (isNotice(record)) notices.push(projectNotice(record as object));
+        else harvest.entries.push(this.sanitizer.saved(record));
       } catch (error) {
         if (!(error instanceof MalformedRecord)) throw error;
         harvest.malformed.push(error);
@@ -107,6 +112,6 @@ export class FanOut implements Intake {
       this.sanitizer.harvest(carrier, harvest);
       next();
     }
-    return { entries: harvest.entries, spans, refusals };
+    return { entries: harvest.entries, spans, notices, refusals };
   }
 }

@@ -27,10 +27,11 @@ const byExporter =
   (read: (stats: DeliveryStats) => number): Read =>
   ({ pipelines }) =>
     Object.entries(pipelines).flatMap(([pipeline, { exporters }]) =>
-      Object.entries(exporters).flatMap(([exporter, stats]): Sample[] => [
-        [{ pipeline, exporter, kind: 'records' }, read(stats)],
-        ...(stats.spans ? [[{ pipeline, exporter, kind: 'spans' }, read(stats.spans)] as Sample] : []),
-      ]),
+      Object.entries(exporters).flatMap(([exporter, stats]) =>
+        Object.entries({ records: stats, spans: stats.spans, notices: stats.notices }).flatMap(
+          ([kind, it]): Sample[] => (it ? [[{ pipeline, exporter, kind }, read(it)]] : []),
+        ),
+      ),
     );
 
 const both =
@@ -45,6 +46,8 @@ const METRICS: [name: string, help: string, read: Read][] = [
   ['deferred_total', 'Times that a sender was told to come back.', byReceiver('deferred')],
   ['truncated_total', 'Records in which something was cut.', ({ truncated }) => [[{}, truncated]]],
   ['filtered_total', 'Records that a processor left out.', byPipeline((it) => it.filtered)],
+  ['gaps_total', 'Gaps in the sequence of a session.', byPipeline((it) => it.gaps)],
+  ['conflicts_total', 'Records whose sequence number another record has.', byPipeline((it) => it.conflicts)],
   ['delivered_total', 'Items that a destination acknowledged.', byExporter((it) => it.delivered)],
   ['export_failures_total', 'Attempts that failed, and are retried.', byExporter((it) => it.failures)],
   [

@@ -27,7 +27,7 @@ export class Service {
   ) {
     this.#log = new Log(logger);
     this.#sanitizer = new Sanitizer(config.sanitizer);
-    this.#pipelines = openPipelines(config, logger);
+    this.#pipelines = openPipelines(config, logger, { isService: true });
   }
 
   /** If it rejects, call `stop`. */

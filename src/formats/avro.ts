@@ -1,38 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { projectFacts, projectRecord } from '../../processors/projection/record.js';
 import type { Entry } from '../record/types.js';
-import { packageFile } from '../support/files.js';
+import { AVRO_HEADER_BYTES, AvroError, AvroSchema } from './avro-schema.js';
 import { typeFor } from './avro-types.js';
-import { packItems } from './items.js';
+import { mapItems, packItems } from './items.js';
 
-const schema = JSON.parse(readFileSync(packageFile('schemas/entry.avsc'), 'utf8'));
-const entryType = typeFor(schema);
-const canonicalSchema = JSON.stringify(entryType.schema());
-
-export const ENTRY_SCHEMA = JSON.stringify(schema);
-/** Whether a schema reads bytes as ours does, whatever its comments. */
-export const isEntrySchema = (text: string): boolean =>
-  text === ENTRY_SCHEMA || JSON.stringify(typeFor(JSON.parse(text)).schema()) === canonicalSchema;
-
-/** CRC-64-AVRO, the fingerprint that the single-object encoding asks for and avsc lacks. */
-function fingerprint(text: string): bigint {
-  const EMPTY = 0xc15d213aa4d7a795n;
-  let value = EMPTY;
-  for (const byte of Buffer.from(text)) {
-    value ^= BigInt(byte);
-    for (let bit = 0; bit < 8; bit++) value = (value >> 1n) ^ (value & 1n ? EMPTY : 0n);
-  }
-  return value;
-}
-
-const header = Buffer.from([0xc3, 0x01, 0, 0, 0, 0, 0, 0, 0, 0]);
-header.writeBigUInt64LE(fingerprint(canonicalSchema), 2);
-/** What the single-object encoding puts before an entry's body. */
-export const AVRO_HEADER_BYTES = header.length;
-
-/** avsc's own errors quote the value, so they never travel. */
-export class AvroError extends Error {
-  override readonly name = 'AvroError';
-}
+export const ENTRY = new AvroSchema('entry.avsc');
+const { type: entryType, header } = ENTRY;
 
 /** Entries in Avro's single-object encoding, as items. The bytes are valid until the next call. Throws `AvroError`. */
 export function encodeEntries(entries: readonly Entry[]): Buffer {
@@ -47,17 +20,13 @@ export function encodeEntries(entries: readonly Entry[]): Buffer {
   });
 }
 
-export const isAvro = (message: Buffer): boolean => message[0] === header[0] && message[1] === header[1];
-
-/** Gives an entry in which absent members are null, as Avro has them. Projection restores the one spelling. */
-export function decodeEntry(message: Buffer): unknown {
-  if (!header.equals(message.subarray(0, header.length)))
-    throw new AvroError('it has a schema that this release does not know');
-  try {
-    return entryType.fromBuffer(message.subarray(header.length));
-  } catch {
-    throw new AvroError('its Avro is cut or damaged');
-  }
+/** The reverse of `encodeEntries`. Projection restores the one spelling, which Avro's nulls have blurred. */
+export function decodeEntries(items: Buffer): Entry[] {
+  return mapItems(items, (item) => {
+    if (!ENTRY.heads(item)) throw new AvroError('it has a schema that this release does not know');
+    const { id, observed_at, record, facts } = ENTRY.decode(item.subarray(AVRO_HEADER_BYTES)) as Entry;
+    return { id, observed_at, record: projectRecord(record), facts: projectFacts(facts) };
+  });
 }
 
 interface Field {
@@ -75,6 +44,7 @@ export function bodyReader<Own extends 'id' | 'observed_at', Member extends keyo
   own: Own[],
   members: Member[],
 ): BodyReader<Pick<Entry, Own> & { record: Pick<Entry['record'], Member> }> {
+  const schema = JSON.parse(ENTRY.text);
   const only = (fields: Field[], names: string[]): Field[] => fields.filter(({ name }) => names.includes(name));
   const [record] = only(schema.fields, ['record']) as [Field];
   const narrowed = { ...record, type: { ...record.type, fields: only(record.type.fields, members) } };

@@ -1,10 +1,11 @@
 import canonicalize from 'canonicalize';
 import { MalformedRecord, projectVerdict } from '../../processors/projection/record.js';
 import type { Json, JsonObject } from '../record/json.js';
+import { HOST_ERROR_PREFIX } from '../record/outcome.js';
 import { EVIDENCE_BYTES } from '../record/text.js';
 import type { RecordedVerdict, Warning } from '../record/types.js';
 import { isError } from '../support/errors.js';
-import { contentFree, type HostErrorCode, InvalidValue, RESERVED_PREFIX } from './host-error.js';
+import { contentFree, type HostErrorCode, InvalidValue } from './host-error.js';
 import { JsonReader } from './plain-json.js';
 import { isRooted, parsePath, type Step } from './transform-path.js';
 
@@ -16,10 +17,12 @@ export interface CheckedVerdict {
 }
 
 export function hostError(code: HostErrorCode, message?: string): CheckedVerdict {
-  return { recorded: { decision: 'deny', reason: RESERVED_PREFIX + code, ...(message !== undefined && { message }) } };
+  return {
+    recorded: { decision: 'deny', reason: HOST_ERROR_PREFIX + code, ...(message !== undefined && { message }) },
+  };
 }
 
-export const isHostError = ({ reason }: Warning): boolean => reason?.startsWith(RESERVED_PREFIX) === true;
+export const isHostError = ({ reason }: Warning): boolean => reason?.startsWith(HOST_ERROR_PREFIX) === true;
 export const permits = ({ recorded }: CheckedVerdict): boolean => recorded.decision !== 'deny';
 
 function check(returned: unknown): CheckedVerdict {
@@ -27,7 +30,7 @@ function check(returned: unknown): CheckedVerdict {
   const recorded = projectVerdict(given);
   const { decision, warnings, approval, transform, evidence } = recorded;
   if (isHostError(recorded) || warnings?.some(isHostError))
-    throw new InvalidValue(`a reason may not start with ${RESERVED_PREFIX}`);
+    throw new InvalidValue(`a reason may not start with ${HOST_ERROR_PREFIX}`);
   if (approval && decision !== 'deny') throw new InvalidValue('only a deny may have an approval');
   if (!transform === (decision === 'transform'))
     throw new InvalidValue('a transform goes with the decision transform, and no other');

@@ -1,7 +1,6 @@
 import { TimedOut } from '../support/deadline.js';
 import { isError, typeOf } from '../support/errors.js';
 
-export const RESERVED_PREFIX = 'host_error:';
 /** No reason is reserved for a cancellation, so it is told by this message. */
 export const CANCELLED = 'the emission was cancelled';
 

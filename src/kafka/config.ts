@@ -41,6 +41,25 @@ export const connectionSchema = z.strictObject({
 
 export const topicSchema = z.string().regex(/^[\w.-]{1,249}$/, 'must be 1 to 249 letters, digits, ".", "_" or "-"');
 
+export const registrySchema = z
+  .strictObject({
+    url: z
+      .url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' })
+      .refine((url) => !/[@?#]/.test(url), 'must have no query and no credentials: give username and password'),
+    username: text.optional(),
+    password: text.optional(),
+    passwordFile: text.optional(),
+    token: text.optional(),
+    tokenFile: text.optional(),
+    tls: tlsSchema.optional(),
+  })
+  .refine(({ username, password, passwordFile, token, tokenFile }) => {
+    const secrets = [password, passwordFile, token, tokenFile].filter(Boolean).length;
+    return secrets <= 1 && Boolean(username) === Boolean(password ?? passwordFile);
+  }, 'give a username with password or passwordFile, or one of token and tokenFile')
+  .refine(({ url, tls }) => !tls || /^https:/i.test(url), 'tls needs an https:// url');
+
+export type RegistryConfig = z.output<typeof registrySchema>;
 export type KafkaConnection = z.output<typeof connectionSchema>;
 
 export const topicPlaces = ({ brokers, topic }: { brokers: string[]; topic: string }): string[] =>

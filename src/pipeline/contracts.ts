@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
 import { parseConfig } from '../support/config.js';
@@ -7,6 +8,8 @@ import { parseConfig } from '../support/config.js';
 export interface Batch {
   readonly entries: readonly Entry[];
   readonly spans: readonly SpanData[];
+  /** Only in a batch of their own. */
+  readonly notices?: readonly Notice[];
   /**
    * For an exporter, the same entries as the spool has them: each in Avro's single-object encoding, after its
    * length in four little-endian bytes. `entries` is decoded from this when it is first read.
@@ -16,7 +19,8 @@ export interface Batch {
 
 /**
  * Runs before the spool, on the emitting call's stack, so it is synchronous and quick. It keeps each entry's `id`.
- * If it throws, the batch's entries are set aside and its spans are dropped.
+ * If it throws, the batch's entries are set aside and its spans are dropped. Notices that it does not give back go
+ * on without their `session_id`.
  */
 export type Processor = (batch: Batch) => Batch;
 
@@ -49,13 +53,15 @@ export interface Exporter {
   readonly id: string;
   /** Spans are spooled only for an exporter that says so. */
   readonly takesSpans?: boolean;
+  /** The same for notices of loss, and heartbeats. */
+  readonly takesNotices?: boolean;
   /** Called as the pipeline opens. It throws on what only an operator can mend, which stops the start. */
   open?(host: ExporterHost): void;
   /**
    * Resolves once the destination has acknowledged every item but the refusals, in order. Rejects on anything
    * that a retry or an operator can mend, with a message that names the fix; the same items then come again.
    *
-   * A batch holds entries or spans, never both, and belongs to the exporter. One call of each kind runs at a
+   * A batch holds one of entries, spans and notices, and belongs to the exporter. One call of each kind runs at a
    * time. The exporter neither queues nor retries, and between calls it does not keep the process alive for long.
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: an exporter that refuses nothing returns nothing
@@ -87,7 +93,7 @@ export function createExporter<Schema extends z.ZodType>(
 
 /** What a receiver has read, unchecked. Refusals count through the three lists, in this order. */
 export interface Arrival {
-  /** Records, or entries, as parsed JSON. */
+  /** Records, entries, or another pipeline's notices, as parsed JSON. */
   records?: readonly unknown[];
   /** May be decoded as they are read, which keeps little in memory at a time. What that throws, `accept` throws. */
   spans?: Iterable<RawSpan>;

@@ -1,28 +1,20 @@
-import { projectFacts, projectRecord } from '../../processors/projection/record.js';
-import { decodeEntry } from '../formats/avro.js';
+import { decodeEntries } from '../formats/avro.js';
 import { mapItems, packTexts } from '../formats/items.js';
+import type { Notice } from '../record/notice.js';
 import type { SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
 import type { Batch } from './contracts.js';
 import type { SetAside } from './set-aside.js';
 
-/** What differs between delivering entries and delivering spans. */
+/** What differs between delivering entries, spans and notices. */
 export interface Lane<Item> {
-  readonly noun: 'records' | 'spans';
+  readonly noun: 'records' | 'spans' | 'notices';
   decode(items: Buffer): Item[];
   batch(items: Buffer): Batch;
   /** In milliseconds since 1970. */
   timeOf(item: Item): number;
   /** Durably keeps items that an exporter refused, and says where; `undefined` if they cannot be kept. */
   setAside(exporter: string, items: Item[]): string | undefined;
-}
-
-/** Projection restores the one spelling, which Avro's nulls have blurred. */
-function decodeEntries(items: Buffer): Entry[] {
-  return mapItems(items, (message) => {
-    const { id, observed_at, record, facts } = decodeEntry(message) as Entry;
-    return { id, observed_at, record: projectRecord(record), facts: projectFacts(facts) };
-  });
 }
 
 /** Entries wait as the Avro that Kafka gets, so that way out costs no decoding. */
@@ -46,13 +38,21 @@ export function recordLane(setAside: SetAside | undefined): Lane<Entry> {
   };
 }
 
-export const encodeSpans = (spans: readonly SpanData[]): Buffer => packTexts(spans.map((span) => JSON.stringify(span)));
-const decodeSpans = (items: Buffer): SpanData[] => mapItems(items, (item) => JSON.parse(item.toString()));
+export const encodeJson = (items: readonly object[]): Buffer => packTexts(items.map((item) => JSON.stringify(item)));
+const decodeJson = <Item>(items: Buffer): Item[] => mapItems(items, (item) => JSON.parse(item.toString()));
 
 export const SPAN_LANE: Lane<SpanData> = {
   noun: 'spans',
-  decode: decodeSpans,
-  batch: (items) => ({ entries: [], spans: decodeSpans(items) }),
+  decode: decodeJson,
+  batch: (items) => ({ entries: [], spans: decodeJson(items) }),
   timeOf: ({ endTime }) => endTime[0] * 1000,
+  setAside: () => undefined,
+};
+
+export const NOTICE_LANE: Lane<Notice> = {
+  noun: 'notices',
+  decode: decodeJson,
+  batch: (items) => ({ entries: [], spans: [], notices: decodeJson(items) }),
+  timeOf: ({ observed_at }) => Date.parse(observed_at),
   setAside: () => undefined,
 };

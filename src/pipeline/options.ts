@@ -4,12 +4,13 @@ import { callable, withMethods } from '../support/config.js';
 import { loggerSchema } from '../support/log.js';
 import { type Exporter, exporterId, type Processor } from './contracts.js';
 import { sanitizerSchema } from './sanitizer.js';
+import { watchSchema } from './watch/watch.js';
 
 const MiB = 1024 * 1024;
 
 export const DEFAULT_CAPS = {
-  disk: { maxBytes: 8192 * MiB, maxSpanBytes: 256 * MiB },
-  memory: { maxBytes: 256 * MiB, maxSpanBytes: 32 * MiB },
+  disk: { maxBytes: 8192 * MiB, maxSpanBytes: 256 * MiB, maxNoticeBytes: 64 * MiB },
+  memory: { maxBytes: 256 * MiB, maxSpanBytes: 32 * MiB, maxNoticeBytes: 8 * MiB },
 } as const;
 
 /** The options that the library and the config file's `service` have in common. */
@@ -40,6 +41,7 @@ export const pipelineSchema = z.strictObject({
   processors: z.array(callable<Processor>()).default([]),
   /** Facts for each record that the sink takes, unless the emitter gives its own. */
   facts: z.partialRecord(z.enum(FACT_NAMES), z.string().optional()).default({}),
+  watch: watchSchema.prefault({}),
   logger: loggerSchema,
 });
 

@@ -1,4 +1,5 @@
 import { join, resolve } from 'node:path';
+import type { Notice } from '../record/notice.js';
 import type { SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
 import { ConfigError, MAX_TIMER_MS } from '../support/config.js';
@@ -7,7 +8,7 @@ import { ignore, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { Exporter } from './contracts.js';
 import type { Delivery } from './delivery.js';
-import { recordLane, SPAN_LANE } from './lanes.js';
+import { type Lane, NOTICE_LANE, recordLane, SPAN_LANE } from './lanes.js';
 import { DEFAULT_CAPS, type PipelineSettings } from './options.js';
 import { atProcessEnd } from './process-end.js';
 import { Queue } from './queue.js';
@@ -43,13 +44,14 @@ export class Outlet {
   readonly records: Queue<Entry>;
   /** Exists only if an exporter takes spans. */
   readonly spans: Queue<SpanData> | undefined;
+  readonly notices: Queue<Notice> | undefined;
   readonly waiting: WaitingRoom;
   readonly setAside: SetAside | undefined;
   closed = false;
   readonly #root: string | undefined;
   readonly #exporters: readonly Exporter[];
-  readonly #queues: (Queue<Entry> | Queue<SpanData>)[] = [];
-  readonly #deliveries: (Delivery<Entry> | Delivery<SpanData>)[];
+  readonly #queues: Queue<unknown>[] = [];
+  readonly #deliveries: Delivery<unknown>[];
   /** Exporter ids that need no report of stranded records: reported already, or served by a sibling pipeline. */
   readonly #explained: Set<string>;
   readonly #adoptTimer: NodeJS.Timeout;
@@ -60,34 +62,28 @@ export class Outlet {
     { directory, spool, exporters }: PipelineSettings,
     private readonly log: Log,
     siblingExporters: readonly string[],
+    /** Called before each last delivery, and once more before the spools close. */
+    private readonly onEnding: () => void,
   ) {
     const root = directory === false ? undefined : resolve(directory);
     const caps = DEFAULT_CAPS[root ? 'disk' : 'memory'];
-    const spanExporters = exporters.filter(({ takesSpans }) => takesSpans);
+    const spanTakers = exporters.filter(({ takesSpans }) => takesSpans);
+    const noticeTakers = exporters.filter(({ takesNotices }) => takesNotices);
     this.#root = root;
     this.#exporters = exporters;
     this.#explained = new Set(siblingExporters);
     this.setAside = root ? new SetAside(join(root, 'set-aside')) : undefined;
     openExporters(exporters, root, log);
+    const open = <Item>(lane: Lane<Item>, takers: readonly Exporter[], maxBytes: number): Queue<Item> => {
+      const folder = root && join(root, 'spool', lane.noun);
+      const queue = new Queue({ lane, exporters: takers, folder, maxBytes, log });
+      this.#queues.push(queue as Queue<unknown>);
+      return queue;
+    };
     try {
-      this.records = new Queue<Entry>({
-        lane: recordLane(this.setAside),
-        exporters,
-        folder: root && join(root, 'spool', 'records'),
-        maxBytes: spool.maxBytes ?? caps.maxBytes,
-        log,
-      });
-      this.#queues.push(this.records);
-      if (spanExporters.length > 0) {
-        this.spans = new Queue<SpanData>({
-          lane: SPAN_LANE,
-          exporters: spanExporters,
-          folder: root && join(root, 'spool', 'spans'),
-          maxBytes: spool.maxSpanBytes ?? caps.maxSpanBytes,
-          log,
-        });
-        this.#queues.push(this.spans);
-      }
+      this.records = open(recordLane(this.setAside), exporters, spool.maxBytes ?? caps.maxBytes);
+      if (spanTakers.length > 0) this.spans = open(SPAN_LANE, spanTakers, spool.maxSpanBytes ?? caps.maxSpanBytes);
+      if (noticeTakers.length > 0) this.notices = open(NOTICE_LANE, noticeTakers, caps.maxNoticeBytes);
     } catch (error) {
       for (const queue of this.#queues) queue.close();
       void closeExporters(exporters);
@@ -95,7 +91,7 @@ export class Outlet {
       const fix = 'Give a writable `directory`, or `directory: false` to queue in memory where no disk lasts.';
       throw new ConfigError(`cannot keep a spool in ${root}: ${messageOf(error)}. ${fix}`, { cause: error });
     }
-    this.#deliveries = this.#queues.flatMap((queue) => [...queue.deliveries.values()] as Delivery<Entry>[]);
+    this.#deliveries = this.#queues.flatMap((queue) => [...queue.deliveries.values()]);
     this.waiting = new WaitingRoom(this.records, log);
     this.#adoptLeftovers();
     this.#adoptTimer = setInterval(() => this.#adoptLeftovers(), ADOPT_EVERY_MS).unref();
@@ -105,8 +101,11 @@ export class Outlet {
   exporterStats(): Record<string, ExporterStats> {
     return Object.fromEntries(
       [...this.records.deliveries].map(([id, delivery]) => {
-        const spans = this.spans?.deliveries.get(id);
-        return [id, { ...deliveryStats(delivery), ...(spans && { spans: deliveryStats(spans) }) }];
+        const [spans, notices] = [this.spans?.deliveries.get(id), this.notices?.deliveries.get(id)];
+        const stats: ExporterStats = deliveryStats(delivery);
+        if (spans) stats.spans = deliveryStats(spans);
+        if (notices) stats.notices = deliveryStats(notices);
+        return [id, stats];
       }),
     );
   }
@@ -131,10 +130,16 @@ export class Outlet {
   async shutdown(timeoutMs: number): Promise<void> {
     clearInterval(this.#adoptTimer);
     this.#adoptLeftovers();
-    await this.flush(timeoutMs);
+    const ends = performance.now() + timeoutMs;
+    // Twice, since the last deliveries may lose something, or take all of the time.
+    for (let round = 0; round < (this.notices ? 2 : 1); round++) {
+      this.onEnding();
+      await this.flush(Math.max(0, ends - performance.now()));
+    }
     await Promise.all(this.#deliveries.map((delivery) => delivery.stop()));
     await closeExporters(this.#exporters);
     this.waiting.close();
+    this.onEnding();
     this.closed = true;
     for (const queue of this.#queues) queue.seal();
     await Promise.all(this.#queues.map((queue) => queue.idle()));
@@ -159,6 +164,7 @@ export class Outlet {
   /** One more try for each exporter, for as long as it makes progress. Without new work, the process then exits. */
   async #beforeExit(): Promise<void> {
     this.waiting.retry();
+    this.onEnding();
     if (this.#workAtLastExitTry === this.#work()) return;
     this.#workAtLastExitTry = this.#work();
     await Promise.all(

@@ -1,15 +1,18 @@
 import type { MalformedRecord } from '../../processors/projection/record.js';
 import { encodeEntries } from '../formats/avro.js';
+import type { Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
 import { ignore, messageOf } from '../support/errors.js';
 import { Log } from '../support/log.js';
 import type { Batch } from './contracts.js';
-import { encodeSpans } from './lanes.js';
+import { encodeJson } from './lanes.js';
 import type { PipelineSettings } from './options.js';
 import { Outlet } from './outlet.js';
+import { processBatch, processNotices } from './processing.js';
 import { type Harvest, Sanitizer } from './sanitizer.js';
 import { type Deadline, type FlushResult, flushResult, type PipelineStats } from './stats.js';
+import { Watch, type Watched } from './watch/watch.js';
 
 const FLUSH_MS = 10_000;
 const SHUTDOWN_MS = 5000;
@@ -39,23 +42,33 @@ export class Acknowledgement implements PromiseLike<void> {
 
 const NOTHING_TO_WAIT_FOR = new Acknowledgement(() => Promise.resolve());
 
+/** A pipeline's place among others. */
+export interface Standing extends Pick<Watched, 'name'>, Partial<Pick<Watched, 'isService' | 'hasPredecessor'>> {
+  /** The ids that other pipelines of this process serve in the same directory. */
+  siblingExporters?: readonly string[];
+}
+
 /** From sanitized items, through the processors, into the outlet. Every way in (sink, spans, `ship`) ends here. */
 export class Pipeline {
   readonly sanitizer: Sanitizer;
   readonly #log: Log;
   readonly #outlet: Outlet;
+  readonly #watch: Watch | undefined;
   readonly #counts = { accepted: 0, refused: 0, filtered: 0, setAside: 0, dropped: 0 };
   readonly #spanCounts = { accepted: 0, dropped: 0, attributesRemoved: 0 };
   #shutdown: Promise<FlushResult> | undefined;
 
-  /** `siblingExporters` are the ids that other pipelines of this process serve in the same directory. */
   constructor(
     private readonly settings: PipelineSettings,
-    siblingExporters: readonly string[] = [],
+    { name, isService = false, hasPredecessor = false, siblingExporters = [] }: Standing,
   ) {
     this.sanitizer = new Sanitizer(settings);
     this.#log = new Log(settings.logger);
-    this.#outlet = new Outlet(settings, this.#log, siblingExporters);
+    this.#outlet = new Outlet(settings, this.#log, siblingExporters, () => this.#watch?.conclude());
+    if (!this.#outlet.notices && !settings.watch.wholeSessions) return;
+    const watched = { name, isService, hasPredecessor, stats: () => this.stats(), publish: this.publish.bind(this) };
+    this.#watch = new Watch(settings.watch, watched, this.#log);
+    this.#watch.look();
   }
 
   /** For a sender that can try again: takes all of the entries or, throwing `SpoolUnavailable`, none. */
@@ -98,8 +111,24 @@ export class Pipeline {
 
   /** Counts and logs a record that is malformed. */
   refuse(error: MalformedRecord, place: string): void {
-    this.#counts.refused++;
+    this.countRefusal();
     this.#log.write('error', 'malformed', `refused a record ${place}: ${error.message}`);
+  }
+
+  /** For something that was meant for this pipeline, and that its reader has refused and logged. */
+  countRefusal(): void {
+    this.#counts.refused++;
+  }
+
+  /** Spools notices, its own or another pipeline's, for the exporters that take them. Gives false if it cannot. */
+  publish(notices: readonly Notice[]): boolean {
+    try {
+      this.#outlet.notices?.append(encodeJson(processNotices(this.settings.processors, notices)));
+      return true;
+    } catch (error) {
+      this.#log.write('error', 'notices', `cannot keep ${notices.length} notices: ${messageOf(error)}`);
+      return false;
+    }
   }
 
   dropSpans(count: number, cause: string): void {
@@ -113,6 +142,7 @@ export class Pipeline {
   }
 
   shutdown({ timeoutMs = SHUTDOWN_MS }: Deadline = {}): Promise<FlushResult> {
+    this.#watch?.stop();
     this.#shutdown ??= this.#outlet.shutdown(timeoutMs).then(() => flushResult(this.stats()));
     return this.#shutdown;
   }
@@ -124,6 +154,8 @@ export class Pipeline {
       truncated: this.sanitizer.truncated,
       waiting: waiting.size,
       dropped: this.#counts.dropped + waiting.dropped,
+      gaps: this.#watch?.sequences.counts.gaps ?? 0,
+      conflicts: this.#watch?.sequences.counts.conflicts ?? 0,
       spoolBytes: records.bytes,
       capBytes: records.maxBytes,
       spans: { ...this.#spanCounts, spoolBytes: spans?.bytes ?? 0, capBytes: spans?.maxBytes ?? 0 },
@@ -134,13 +166,10 @@ export class Pipeline {
   }
 
   #take(given: Batch, mayWait: boolean): Acknowledgement {
-    let batch = given;
+    let batch: Batch;
     let encoded: Buffer;
     try {
-      for (const processor of this.settings.processors) {
-        batch = processor(batch);
-        if (!Array.isArray(batch?.entries) || !Array.isArray(batch.spans)) throw new Error('it returned no batch');
-      }
+      batch = processBatch(this.settings.processors, given);
       // Only a processor can have made an entry that does not encode.
       encoded = encodeEntries(batch.entries);
     } catch (error) {
@@ -149,6 +178,7 @@ export class Pipeline {
     const acknowledgement =
       batch.entries.length > 0 ? this.#spool(encoded, batch.entries.length, mayWait) : NOTHING_TO_WAIT_FOR;
     this.#counts.accepted += given.entries.length;
+    this.#watch?.see(given.entries);
     this.#counts.filtered += Math.max(0, given.entries.length - batch.entries.length);
     const spansSynced = batch.spans.length > 0 ? this.#spoolSpans(batch.spans) : undefined;
     return spansSynced
@@ -172,7 +202,7 @@ export class Pipeline {
   /** Gives what waits for their fsync. No fault of spans ever keeps a record from being acknowledged. */
   #spoolSpans(spans: readonly SpanData[]): (() => Promise<void>) | undefined {
     try {
-      const appended = this.#outlet.spans?.append(encodeSpans(spans));
+      const appended = this.#outlet.spans?.append(encodeJson(spans));
       this.#spanCounts.accepted += spans.length;
       return appended && (() => appended.spool.sync(appended.range).catch(ignore));
     } catch (error) {

@@ -78,8 +78,10 @@ export class Sanitizer {
 
   /** Takes a saved record, or a saved entry, which keeps its id. Throws `MalformedRecord`. */
   saved(value: unknown): Entry {
-    const isEntry = isObject(value) && 'record' in value && !('interception_point' in value);
-    return this.entry(isEntry ? value : { record: value }).entry;
+    if (!isObject(value) || 'interception_point' in value) return this.entry({ record: value }).entry;
+    if ('class_uid' in value || 'ecs' in value)
+      throw new MalformedRecord('it', 'in the encoding json or avro: an OCSF or ECS event lacks parts of its entry');
+    return this.entry('record' in value ? value : { record: value }).entry;
   }
 
   /** With a `harvest`, each record that is no copy becomes an entry, and its event becomes a copy. */

@@ -18,9 +18,10 @@ export interface DeliveryStats {
   lastError: string | null;
 }
 
-/** An exporter's figures for records, and under `spans` the same for spans, if it takes them. */
+/** An exporter's figures for records, and the same for spans and notices, if it takes them. */
 export interface ExporterStats extends DeliveryStats {
   spans?: DeliveryStats;
+  notices?: DeliveryStats;
 }
 
 export interface PipelineStats {
@@ -38,6 +39,9 @@ export interface PipelineStats {
   waiting: number;
   /** Accepted records that never reached the spool. */
   dropped: number;
+  /** Found in sessions' sequences, by a pipeline that has `watch.wholeSessions` or sends notices. */
+  gaps: number;
+  conflicts: number;
   spoolBytes: number;
   capBytes: number;
   spans: { accepted: number; dropped: number; attributesRemoved: number; spoolBytes: number; capBytes: number };

@@ -3,12 +3,14 @@ import avro from 'avsc';
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeEntry } from '../../src/formats/avro.js';
-import { Sanitizer } from '../../src/pipeline/sanitizer.js';
+import { decodeEntries } from '../../src/formats/avro.js';
+import { packItems } from '../../src/formats/items.js';
 import { anyFacts, CANARY, encodeEntry, entryOf, record, wildRecords } from '../helpers/records.js';
 
 const schema = JSON.parse(readFileSync(new URL('../../schemas/entry.avsc', import.meta.url), 'utf8'));
-const roundTrip = (entry) => new Sanitizer().saved(decodeEntry(encodeEntry(entry)));
+const decodeEntry = (message) =>
+  decodeEntries(packItems([message], (item, target, at) => at + item.copy(target, at)))[0];
+const roundTrip = (entry) => decodeEntry(encodeEntry(entry));
 
 test('decoding gives back the entry exactly', () => {
   fc.assert(

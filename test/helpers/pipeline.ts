@@ -8,6 +8,7 @@ export function collector(id = 'memory', options = {}) {
     id,
     entries: [],
     spans: [],
+    notices: [],
     positions: [],
     calls: 0,
     down: false,
@@ -18,6 +19,7 @@ export function collector(id = 'memory', options = {}) {
       if (exporter.down) throw new Error(`${id} is down`);
       exporter.entries.push(...batch.entries);
       exporter.spans.push(...batch.spans);
+      exporter.notices.push(...(batch.notices ?? []));
       exporter.positions.push({ ...position, count: batch.entries.length });
     },
     ...options,

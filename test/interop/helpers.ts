@@ -1,5 +1,8 @@
 import { join } from 'node:path';
+import kafkajs from 'kafkajs';
 import { afterAll, beforeAll, expect } from 'vitest';
+import { connectionSchema } from '../../src/kafka/config.js';
+import { readTopic } from '../../src/kafka/read-topic.js';
 import { jsonLines, ROOT } from '../helpers/files.js';
 import { start } from '../helpers/processes.js';
 import { installed } from '../servers/installed.mjs';
@@ -39,4 +42,26 @@ export function firstCopies(entries) {
     sessions[record.session_id].push(record.sequence);
   }
   return sessions;
+}
+
+/** The names of the Sigma rules that fire on a file of events. */
+export async function rulesFiring(encoding, path) {
+  const args = [join(ROOT, 'test/interop/run_rules.py'), join(ROOT, 'siem'), encoding, path];
+  const { status, stdout, stderr } = await start(installed('python'), args).ended;
+  expect(status, stderr).toBe(0);
+  return JSON.parse(stdout);
+}
+
+export async function produce({ client }, topic, messages) {
+  const producer = client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+  await producer.connect();
+  await producer.send({ topic, messages }).finally(() => producer.disconnect());
+}
+
+/** The values of a topic, as bytes. */
+export async function valuesIn({ brokers }, topic) {
+  const values = [];
+  const visit = async (messages) => void values.push(...messages.map(({ value }) => value));
+  await readTopic(connectionSchema.parse({ brokers }), topic, { start() {}, visit });
+  return values;
 }

@@ -27,8 +27,6 @@ test("the demo's run reaches Kafka and the real OpenTelemetry Collector, joined 
   const { child, output } = start(shared('peers/otelcol'), ['--config', configPath]);
   await untilListening(port, child, () => output.stderr);
 
-  // On a topic so new that some leaders do not answer yet, a send can be stored in part and then repeated.
-  await kafka.createTopic({ topic: 'agent-audit' });
   const demo = await cli(['demo', '--kafka', kafka.brokers[0], '--otlp', `http://127.0.0.1:${port}`]);
   expect([demo.status, demo.stderr]).toEqual([0, '']);
   child.kill('SIGTERM');

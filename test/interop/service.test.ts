@@ -8,7 +8,6 @@ import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-t
 import { logs } from '@opentelemetry/sdk-node';
 import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import fc from 'fast-check';
-import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
 import { blocks, project } from '../helpers/docs.js';
 import { allText, ROOT, readLines, scratch } from '../helpers/files.js';
@@ -17,16 +16,10 @@ import { CANARY, encodeEntry, entries, range, record, sequences } from '../helpe
 import { address, eventually, requestWith, runService, service } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
 import { installed } from '../servers/installed.mjs';
-import { entriesIn, useKafka } from './helpers.js';
+import { entriesIn, produce, useKafka } from './helpers.js';
 
 const kafka = useKafka();
 const distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
-
-async function produce(topic, messages, compression) {
-  const producer = kafka.client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
-  await producer.connect();
-  await producer.send({ topic, messages, compression }).finally(() => producer.disconnect());
-}
 
 test("the README's collector takes the Python agent's decisions to Kafka", async () => {
   const [endpoint, status] = [await address(), await address()];
@@ -91,6 +84,7 @@ test.each(['uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'])(
     const [entry] = entries(1);
     const values = [encodeEntry(entry), CANARY, null, JSON.stringify(record({ sequence: 1, target: CANARY }))];
     await produce(
+      kafka,
       topic,
       values.map((value) => ({ value })),
     );
@@ -112,6 +106,7 @@ test('when one of two group members is killed, the other goes on, and nothing is
     const batch = entries(600, count);
     count += 600;
     return produce(
+      kafka,
       topic,
       batch.map((entry, index) => ({ value: encodeEntry(entry), partition: index % 6 })),
     );

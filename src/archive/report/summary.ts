@@ -1,4 +1,5 @@
 import { boundsOf, type Criteria } from '../../query/filter.js';
+import { judgementOf } from '../../record/outcome.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
 import type { Archive } from '../archive.js';
@@ -22,12 +23,13 @@ export interface Summary {
   timelines: { session: string; count: number; first: Entry[] }[];
 }
 
-/** A host's failure is no judgement of a policy, and what was only evaluated stopped nothing. */
-export function outcomeOf({ record: { verdict, mode } }: Entry): Outcome {
-  if (verdict.reason?.startsWith('host_error:')) return 'Host error';
-  if (verdict.decision === 'allow') return 'Allowed';
-  if (verdict.decision === 'deny') return mode === 'enforce' ? 'Denied' : 'Shadow deny';
-  return mode === 'enforce' ? 'Transformed' : 'Shadow transform';
+/** A report shows what a shadow verdict was, and counts an approver's answer as the verdict that it led to. */
+export function outcomeOf({ record }: Entry): Outcome {
+  const [judgement, isEnforced] = [judgementOf(record), record.mode === 'enforce'];
+  if (judgement === 'error') return 'Host error';
+  if (judgement === 'allowed' || judgement === 'approved') return 'Allowed';
+  if (judgement === 'transformed') return isEnforced ? 'Transformed' : 'Shadow transform';
+  return isEnforced ? 'Denied' : 'Shadow deny';
 }
 
 const noCounts = (): Counts => Object.fromEntries(OUTCOMES.map((outcome) => [outcome, 0])) as Counts;

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Consumer, EachBatchPayload } from 'kafkajs';
+import type { Batch, Consumer, EachBatchPayload } from 'kafkajs';
 import { z } from 'zod';
-import { decodeMessage } from '../../formats/message.js';
 import { KafkaClient } from '../../kafka/client.js';
 import { registerCodecs } from '../../kafka/codecs.js';
-import { connectionSchema, topicSchema } from '../../kafka/config.js';
+import { connectionSchema, registrySchema, topicSchema } from '../../kafka/config.js';
 import { explain } from '../../kafka/errors.js';
+import { MessageReader, type Read } from '../../kafka/message-reader.js';
 import type { Intake, Receiver } from '../../pipeline/contracts.js';
 import { milliseconds } from '../../support/config.js';
 import { deferred, unlessAborted, within } from '../../support/deadline.js';
@@ -17,6 +17,7 @@ const LEAVE_MS = 2000;
 
 export const kafkaReceiverSchema = connectionSchema.extend({
   topic: topicSchema,
+  registry: registrySchema.optional(),
   /** Members of one group share the topic's partitions. */
   groupId: z.string().min(1).default('verdictlog-collector'),
   /** How long the partitions of a member that was killed lie idle. */
@@ -26,9 +27,12 @@ export const kafkaReceiverSchema = connectionSchema.extend({
 /** A member of a consumer group. It commits an offset only after the pipelines have all that is before it. */
 export class KafkaReceiver implements Receiver {
   readonly #stop = new AbortController();
+  readonly #reader: MessageReader;
   #running: Promise<void> | undefined;
 
-  constructor(private readonly config: z.output<typeof kafkaReceiverSchema>) {}
+  constructor(private readonly config: z.output<typeof kafkaReceiverSchema>) {
+    this.#reader = new MessageReader(config.registry);
+  }
 
   async start(intake: Intake): Promise<void> {
     registerCodecs();
@@ -94,20 +98,32 @@ export class KafkaReceiver implements Receiver {
   ): Promise<void> {
     const { topic, partition, messages } = batch;
     const placeOf = (offset: string | undefined): string => `partition ${partition}, offset ${offset}`;
-    const [records, offsets]: [unknown[], string[]] = [[], []];
-    for (const { value, offset } of messages) {
+    // A member that waits for room, or for the registry, is still alive.
+    const beating = setInterval(() => heartbeat().catch(ignore), 1000);
+    try {
+      const [records, offsets]: [unknown[], (string | undefined)[]] = [[], []];
+      for (const [index, read] of (await this.#readPatiently(batch, intake, signal)).entries()) {
+        if (read.problem !== undefined) intake.refuse(placeOf(messages[index]?.offset), read.problem);
+        else {
+          records.push(read.value);
+          offsets.push(messages[index]?.offset);
+        }
+      }
+      await acceptPatiently(intake, { records, placeOf: (index) => placeOf(offsets[index]) }, signal);
+    } finally {
+      clearInterval(beating);
+    }
+    await consumer.commitOffsets([{ topic, partition, offset: String(Number(batch.lastOffset()) + 1) }]);
+  }
+
+  async #readPatiently({ partition, messages }: Batch, intake: Intake, signal: AbortSignal): Promise<Read[]> {
+    for (;;) {
       try {
-        records.push(decodeMessage(value));
-        offsets.push(offset);
+        return await this.#reader.read(messages);
       } catch (error) {
-        intake.refuse(placeOf(offset), messageOf(error));
+        intake.warn(`waits at partition ${partition}, offset ${messages[0]?.offset}: ${messageOf(error)}`);
+        await sleep(REJOIN_MS, undefined, { signal });
       }
     }
-    // A member that waits for room is still alive.
-    const beating = setInterval(() => heartbeat().catch(ignore), 1000);
-    await acceptPatiently(intake, { records, placeOf: (index) => placeOf(offsets[index]) }, signal).finally(() =>
-      clearInterval(beating),
-    );
-    await consumer.commitOffsets([{ topic, partition, offset: String(Number(batch.lastOffset()) + 1) }]);
   }
 }

@@ -1,11 +1,11 @@
-import kafkajs, { type Producer } from 'kafkajs';
-import { KafkaClient } from '../../src/kafka/client.js';
-import type { KafkaConnection } from '../../src/kafka/config.js';
-import { isMissingTopic } from '../../src/kafka/errors.js';
-import type { Message } from './message.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import kafkajs, { type Message, type Producer } from 'kafkajs';
+import { KafkaClient } from './client.js';
+import type { KafkaConnection } from './config.js';
+import { isMissingTopic } from './errors.js';
 
 /**
- * All that the exporter asks of kafkajs, for one topic. After a failure it is closed and replaced.
+ * All that we ask of kafkajs, for one topic. After a failure it is closed and replaced.
  *
  * It neither retries nor is idempotent: kafkajs's retry drops messages when a leader moves, and its
  * sequence numbers roll back after a failure, so that the broker discards the next batch as a duplicate.
@@ -32,14 +32,17 @@ export class TopicProducer {
       return count;
     } catch (error) {
       if (!createTopic || !isMissingTopic(error)) throw error;
-      // kafkajs's wait for leaders fails now and then although the topic was made; a send that is too early is retried.
+      // kafkajs's own wait for leaders fails now and then. Without one, a first send is stored in part and repeated.
       await admin.createTopics({ topics: [{ topic: this.topic }], waitForLeaders: false });
+      const deadline = performance.now() + this.connection.timeoutMs;
+      while (!(await admin.fetchTopicOffsets(this.topic).catch(() => false)) && performance.now() < deadline)
+        await sleep(50);
       return this.countPartitions(false);
     }
   }
 
   /** Resolves when all in-sync replicas have every message. Never call it twice at once for one partition. */
-  async send(messages: Message[]): Promise<void> {
+  async send(messages: (Message & { partition: number })[]): Promise<void> {
     this.#producer ??= this.#connect();
     const producer = await this.#producer;
     const timeout = Math.ceil(this.connection.timeoutMs * 0.9);

@@ -1,0 +1,137 @@
+import { hash, randomBytes } from 'node:crypto';
+import { z } from 'zod';
+import type { Counts, Notice } from '../../record/notice.js';
+import { now } from '../../record/time.js';
+import type { Entry } from '../../record/types.js';
+import { milliseconds } from '../../support/config.js';
+import type { Log } from '../../support/log.js';
+import type { PipelineStats } from '../stats.js';
+import { type Finding, SequenceWatch } from './sequence-watch.js';
+
+const LOOK_EVERY_MS = 1000;
+
+export const watchSchema = z.strictObject({
+  /** The word that every record of a session passes this pipeline, unfiltered. Only then is a missing number a gap. */
+  wholeSessions: z.boolean().default(false),
+  /** A record gets its number before it waits for an approver, which by default may take 15 minutes. */
+  lateMs: milliseconds.default(20 * 60_000),
+  heartbeatMs: milliseconds.default(60_000),
+});
+
+export interface Watched {
+  name: string;
+  /** Whether senders outlive the pipeline, so that a hole may be filled after its end. */
+  isService: boolean;
+  /** Whether an earlier instance may have taken a part of a session. */
+  hasPredecessor: boolean;
+  stats(): PipelineStats;
+  /** Gives whether the spool took them. */
+  publish(notices: Notice[]): boolean;
+}
+
+const idOf = (...parts: unknown[]): string => hash('sha256', parts.join(' ')).slice(0, 32);
+
+/** Turns a pipeline's losses into notices, and beats its heart. Its timer does not keep the process alive. */
+export class Watch {
+  readonly sequences: SequenceWatch;
+  readonly #instance = randomBytes(16).toString('hex');
+  /** By kind and exporter, how many losses have been told. */
+  readonly #told = new Map<string, number>();
+  readonly #timer: NodeJS.Timeout;
+  #beats = 0;
+  #beatAt = -Infinity;
+  #concludedAt: number | undefined;
+
+  constructor(
+    private readonly settings: z.output<typeof watchSchema>,
+    private readonly watched: Watched,
+    private readonly log: Log,
+  ) {
+    const blindUntil = watched.isService && watched.hasPredecessor ? Date.now() : -Infinity;
+    this.sequences = new SequenceWatch(settings.wholeSessions, blindUntil);
+    const everyMs = Math.min(LOOK_EVERY_MS, settings.lateMs, settings.heartbeatMs);
+    this.#timer = setInterval(() => this.look(), everyMs).unref();
+  }
+
+  see(entries: readonly Entry[]): void {
+    const time = performance.now();
+    for (const entry of entries) this.sequences.add(entry, time);
+  }
+
+  look(): void {
+    this.#report(performance.now() - this.settings.lateMs);
+    if (performance.now() - this.#beatAt >= this.settings.heartbeatMs) this.#beat({ isLast: false });
+  }
+
+  /** Says the last word, unless it has been said and nothing has happened since. */
+  conclude(): void {
+    this.#report(this.watched.isService ? performance.now() - this.settings.lateMs : Infinity);
+    const { accepted, refused } = this.watched.stats();
+    if (this.#concludedAt === accepted + refused) return;
+    this.#beat({ isLast: true });
+    this.#concludedAt = accepted + refused;
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+  }
+
+  #report(holesSeenBy: number): void {
+    const findings = this.sequences.takeFindings(holesSeenBy);
+    for (const finding of findings) this.#logFinding(finding);
+    // Any instance gives one finding the same id.
+    const notices = findings.map((finding) => this.#notice(idOf(finding.notice, finding.entry_id), finding));
+    if (notices.length > 0) this.watched.publish(notices);
+    for (const { total, ...loss } of lossesIn(this.watched.stats())) {
+      const key = `${loss.notice} ${loss.exporter}`;
+      const count = total - (this.#told.get(key) ?? 0);
+      // What a full disk keeps from being told now is told when there is room.
+      if (count > 0 && this.watched.publish([this.#notice(idOf(this.#instance, key, total), { ...loss, count })]))
+        this.#told.set(key, total);
+    }
+  }
+
+  /** The session is left out, since a processor may be there to hide it. */
+  #logFinding({ notice, count, sequence, entry_id }: Finding): void {
+    const what =
+      notice === 'gap'
+        ? `a gap: ${count} records are missing before the entry ${entry_id}`
+        : `a conflict: another record has the session and the sequence number ${sequence} of the entry ${entry_id}`;
+    this.log.write('error', notice, `pipeline "${this.watched.name}" found ${what}`);
+  }
+
+  #beat({ isLast }: { isLast: boolean }): void {
+    const stats = this.watched.stats();
+    const total = (kind: Notice['notice']): number =>
+      lossesIn(stats).reduce((sum, { notice, total }) => sum + (notice === kind ? total : 0), 0);
+    const counts: Counts = {
+      accepted: stats.accepted,
+      refused: total('refused'),
+      filtered: stats.filtered,
+      dropped: total('dropped'),
+      backlog: Math.max(...Object.values(stats.exporters).map(({ backlog }) => backlog)),
+      ...this.sequences.counts,
+    };
+    const idAt = (beat: number): string => idOf(this.#instance, beat);
+    const next_id = isLast ? undefined : idAt(this.#beats + 1);
+    if (!this.watched.publish([this.#notice(idAt(this.#beats), { notice: 'heartbeat', counts, next_id })])) return;
+    this.#beats++;
+    this.#beatAt = performance.now();
+    this.#concludedAt = undefined;
+  }
+
+  #notice(id: string, { notice, ...rest }: Omit<Notice, 'id' | 'observed_at' | 'pipeline' | 'instance'>): Notice {
+    return { id, observed_at: now(), notice, pipeline: this.watched.name, instance: this.#instance, ...rest };
+  }
+}
+
+function lossesIn(stats: PipelineStats): (Pick<Notice, 'notice' | 'exporter'> & { total: number })[] {
+  return [
+    { notice: 'refused', total: stats.refused + stats.setAside },
+    { notice: 'dropped', total: stats.dropped },
+    ...Object.entries(stats.exporters).flatMap(([exporter, { setAside, lost }]) => [
+      { notice: 'refused' as const, exporter, total: setAside },
+      { notice: 'dropped' as const, exporter, total: lost },
+    ]),
+  ];
+}

@@ -1,0 +1,45 @@
+import { isObject } from './json.js';
+
+export const NOTICE_KINDS = ['heartbeat', 'gap', 'conflict', 'dropped', 'refused'] as const;
+export const COUNT_NAMES = [
+  'accepted',
+  'refused',
+  'filtered',
+  'dropped',
+  'backlog',
+  'gaps',
+  'conflicts',
+  'unjudged',
+] as const;
+
+export type Counts = Record<(typeof COUNT_NAMES)[number], number>;
+
+/** What a pipeline says of itself. It holds ids, names and numbers, and no free text. */
+export interface Notice {
+  /** 32 hex digits. A duplicate has the same id. */
+  id: string;
+  observed_at: string;
+  notice: (typeof NOTICE_KINDS)[number];
+  pipeline: string;
+  /** New at each start of a pipeline. */
+  instance: string;
+  /** How many records are missing, dropped or refused. */
+  count?: number;
+  /** The exporter that lost them, or whose destination refused them. */
+  exporter?: string;
+  session_id?: string;
+  /** The first missing number, or the contested one. */
+  sequence?: number;
+  /** Of the entry after the gap, or of the second one under its number. */
+  entry_id?: string;
+  trace_id?: string;
+  /** A heartbeat's, since the start of the instance. */
+  counts?: Counts;
+  /** The id that the next heartbeat will have. The last one, at a clean end, has none. */
+  next_id?: string;
+}
+
+/** Tells a notice from an entry or a record, before either is checked. */
+export function isNotice(value: unknown): boolean {
+  return isObject(value) && 'notice' in value && !('record' in value) && !('interception_point' in value);
+}
