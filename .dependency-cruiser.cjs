@@ -17,6 +17,7 @@ const MAY_IMPORT = {
   'src/session': [...BASE, 'src/protocol', 'src/journal', 'src/intercept', 'src/tracing'],
   'src/pipeline': [...BASE, 'src/formats', 'processors/projection', 'processors/truncation'],
   'src/tracing': [...BASE, 'src/pipeline', 'processors/projection'],
+  'src/adapters': [...BASE, 'src/intercept', 'src/session/model.ts', 'src/tracing/session-spans.ts'],
   'src/collector': [...BASE, 'src/pipeline', 'processors/projection'],
 };
 
@@ -39,7 +40,7 @@ module.exports = {
       name: 'the-library-loads-no-kafka-client-or-cli',
       severity: 'error',
       from: { path: '^src/index.ts$' },
-      to: { path: '^src/(cli|kafka)/|node_modules/(kafkajs|commander|yaml|cli-progress)/', reachable: true },
+      to: { path: '^src/(adapters|cli|kafka)/|node_modules/(kafkajs|commander|yaml|cli-progress)/', reachable: true },
     },
   ],
   options: {

@@ -19,6 +19,12 @@ export interface EmitOptions {
   approvals?: ApprovalMemory;
 }
 
+const LAST_WORD_MS = 2000;
+
+/** Every tool call has its `post_tool_call`, also in a run that has been stopped; there it may not take long. */
+export const forLastWord = (signal: AbortSignal): AbortSignal =>
+  signal.aborted ? AbortSignal.timeout(LAST_WORD_MS) : signal;
+
 export interface Policy {
   mode: Mode;
   composition: Composition;

@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, setMember } from '../record/json.js';
 import { InvalidValue } from './host-error.js';
 
-const LIMITS = {
+export const LIMITS = {
   depth: 256,
   characters: 64 * 2 ** 20,
   /** An object or a list counts four times, as it does in memory. */
@@ -16,7 +16,7 @@ const { hasOwnProperty: owns } = Object.prototype;
 export const LONE_SURROGATE = 'a string has a lone surrogate';
 
 /** Also true of a plain object from another realm, such as a test runner's sandbox. */
-function isPlain(value: object): boolean {
+export function isPlain(value: object): boolean {
   const prototype: unknown = Object.getPrototypeOf(value);
   return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
 }

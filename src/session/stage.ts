@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { AgentContextBuilder } from '../intercept/builder.js';
 import type { ChatMessage, Envelope as Context, Input } from '../intercept/context.js';
+import { forLastWord } from '../intercept/emission.js';
 import type { Message, MessageType } from '../protocol/message.js';
 import { isObject, type Json, parseJson } from '../record/json.js';
 import { GEN_AI } from '../record/semconv.js';
@@ -25,8 +26,6 @@ export interface Surroundings {
   observers: Observers;
   guard: Guard | undefined;
 }
-
-const LAST_WORD_MS = 2000;
 
 const tokens = (count: unknown): number =>
   Number.isSafeInteger(count) && (count as number) > 0 ? (count as number) : 0;
@@ -111,8 +110,7 @@ export class Stage {
         [type, result] = [this.#typeOf(said), said.payload];
       } catch (error) {
         observers.tell({ type: 'tool.failed', ...this.place, tool, error: typeOf(error) });
-        // Every tool call has its post_tool_call, also in a run that has been stopped; there it may not take long.
-        const signal = this.turn.signal.aborted ? AbortSignal.timeout(LAST_WORD_MS) : this.turn.signal;
+        const signal = forLastWord(this.turn.signal);
         const failure = { error: typeOf(error) };
         if (guard)
           await this.#pass(

@@ -10,7 +10,9 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
+import { parseTraceParent } from '@opentelemetry/core';
 import { GEN_AI, SESSION, spanName } from '../record/semconv.js';
+import { cutId } from '../record/text.js';
 import { traceOf } from '../record/trace.js';
 import type { TraceIds } from '../record/types.js';
 import { typeOf } from '../support/errors.js';
@@ -60,6 +62,17 @@ export class SessionSpan {
         links: traceId && spanId ? [{ context: { traceId, spanId, traceFlags: TraceFlags.SAMPLED } }] : [],
       },
     );
+  }
+
+  /** For one tool call of an MCP server. The caller's `traceparent` is read here, so no propagator need be set up. */
+  static forMcpCall(tool: string, traceparent: unknown): SessionSpan {
+    const remote = typeof traceparent === 'string' ? parseTraceParent(traceparent) : null;
+    let parent = context.active();
+    // An HTTP instrumentation may have joined that trace already, with a span of its own.
+    if (remote && trace.getSpanContext(parent)?.traceId !== remote.traceId)
+      parent = trace.setSpanContext(parent, { ...remote, isRemote: true });
+    const attributes = { 'mcp.method.name': 'tools/call', [GEN_AI.tool]: cutId(tool) };
+    return new SessionSpan(trace.getTracer('verdictlog'), {}, parent, { attributes, kind: SpanKind.SERVER });
   }
 
   get ids(): TraceIds | undefined {

@@ -3,7 +3,18 @@ import { spawnSync } from 'node:child_process';
 import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 
-const ALL = ['emission', 'emission-memory', 'sink', 'ship', 'journal', 'collector', 'backlog', 'archive'];
+const ALL = [
+  'emission',
+  'emission-memory',
+  'sink',
+  'adapters',
+  'ship',
+  'encodings',
+  'journal',
+  'collector',
+  'backlog',
+  'archive',
+];
 const names = process.argv.length > 2 ? process.argv.slice(2) : ALL;
 
 console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}`);

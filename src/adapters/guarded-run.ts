@@ -1,0 +1,175 @@
+import { randomUUID } from 'node:crypto';
+import { context } from '@opentelemetry/api';
+import { AgentContextBuilder } from '../intercept/builder.js';
+import type { ChatMessage, Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
+import { forLastWord } from '../intercept/emission.js';
+import type { InterceptionEmitter } from '../intercept/emitter.js';
+import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
+import { InvalidValue } from '../intercept/host-error.js';
+import { isObject } from '../record/json.js';
+import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import { ignore, isError, messageOf } from '../support/errors.js';
+import { JsonView, unreadable } from './json-view.js';
+import type { GuardOptions } from './options.js';
+
+export interface Response {
+  content: unknown;
+  tool_calls: ToolCall<unknown>[];
+  finish_reason: string;
+}
+
+export interface ToolOptions<Result> {
+  signal?: AbortSignal;
+  /** For a framework whose tools report a failure in their result. */
+  isFailure?(result: Result): boolean;
+}
+
+/** Whether the guard stopped an action, as opposed to the action failing. */
+export const isStop = (error: unknown): error is Error =>
+  isError(error, InterceptionBlocked) || isError(error, AuditUnavailable);
+
+/** The reason for a verdict that permits, but whose transform left a shape that the framework cannot take. */
+export const misshapen = (point: InterceptionPoint, shape: string): TypeError =>
+  new TypeError(`a transform at ${point} must leave ${shape}`);
+
+/**
+ * One run of a framework's agent, which is one session. Each method gives what the verdict lets through: the very
+ * value that it was given, unless a transform changed it. On a deny it rejects.
+ */
+export class GuardedRun {
+  readonly sessionId = randomUUID();
+  readonly #emitter: InterceptionEmitter;
+  readonly #contexts: AgentContextBuilder;
+  #started: Promise<unknown> | undefined;
+  /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
+  #spanContext = context.active();
+  #toolsRunning = 0;
+  #ending: Summary['reason'] | undefined;
+
+  /** `trace` is for a run whose caller's trace may be known to no tracer. */
+  constructor(
+    { emitter, agentId, conversationId, tenantId, actor }: GuardOptions,
+    framework: string,
+    private readonly trace?: TraceIds,
+  ) {
+    this.#emitter = emitter;
+    const { sessionId } = this;
+    this.#contexts = new AgentContextBuilder({ agentId, conversationId, tenantId, actor, framework, sessionId });
+  }
+
+  get hasEnded(): boolean {
+    return this.#ending !== undefined;
+  }
+
+  /** Emits once. Await it before anything else, so that a denied start stops it all. */
+  start(tools: readonly string[], signal?: AbortSignal): Promise<unknown> {
+    if (!this.#started) this.#spanContext = context.active();
+    this.#started ??= this.#emit(this.#contexts.agentStartup(tools), signal);
+    return this.#started;
+  }
+
+  async input<Content>(content: Content, role: Input['role'], signal?: AbortSignal): Promise<Content> {
+    const view = new JsonView(content);
+    return view.restore((await this.#emit(this.#contexts.input(view.json, role), signal)).content);
+  }
+
+  async request<Message extends { role: string }>(
+    model: string,
+    messages: Message[],
+    signal?: AbortSignal,
+  ): Promise<Message[]> {
+    const view = new JsonView(messages);
+    const passed = view.restore(
+      await this.#emit(this.#contexts.preModelCall(model, view.json as ChatMessage[]), signal),
+    );
+    if (Array.isArray(passed) && passed.every((message) => typeof message?.role === 'string')) return passed;
+    throw misshapen('pre_model_call', 'a list of messages, each with a role');
+  }
+
+  async response(model: string, response: Response, signal?: AbortSignal): Promise<Response> {
+    const view = new JsonView(response);
+    const built = Object.assign(this.#contexts.postModelCall(model, null), { target: view.json, response: view.json });
+    const passed = view.restore(await this.#emit(built, signal));
+    const isCall = (call: unknown): boolean =>
+      isObject(call) && typeof call.id === 'string' && typeof call.name === 'string';
+    if (Array.isArray(passed.tool_calls) && passed.tool_calls.every(isCall)) return passed;
+    throw misshapen('post_model_call', 'tool_calls as a list, each with an id and a name');
+  }
+
+  async output<Content>(content: Content, signal?: AbortSignal): Promise<Content> {
+    const view = new JsonView(content);
+    return view.restore((await this.#emit(this.#contexts.output(view.json), signal)).content);
+  }
+
+  /** Runs the tool if its call passes. What it throws is judged by its message, which is what a model would read. */
+  async tool<Args, Result>(
+    { id, name, args }: ToolCall<Args>,
+    execute: (args: Args) => PromiseLike<Result> | Result,
+    { signal, isFailure }: ToolOptions<Result> = {},
+  ): Promise<Result> {
+    const given = new JsonView(args);
+    // Arguments are an object, so any other value stands under `value`.
+    const isWrapped = !isObject(given.json);
+    const pre = this.#contexts.preToolCall(id, name, (isWrapped ? { value: given.json } : given.json) as object);
+    this.#toolsRunning++;
+    try {
+      const permitted = await this.#emit(pre, signal);
+      if (!isObject(permitted)) throw misshapen('pre_tool_call', 'the arguments as an object');
+      const judge = async <Value>(value: Value, failed: boolean): Promise<Value> => {
+        const view = new JsonView(value);
+        return view.restore(
+          await this.#emit(this.#contexts.postToolCall(id, name, permitted, view.json, failed), signal),
+        );
+      };
+      let result: Result;
+      try {
+        result = await execute(given.restore(isWrapped ? permitted.value : permitted));
+      } catch (error) {
+        const said = isObject(error) && !(error instanceof Error) ? error : messageOf(error);
+        const passed = await judge(said, true);
+        throw passed === said ? error : new Error(typeof passed === 'string' ? passed : JSON.stringify(passed));
+      }
+      return await judge(result, isFailure?.(result) ?? false);
+    } finally {
+      if (--this.#toolsRunning === 0 && this.#ending) await this.#shutDown(this.#ending);
+    }
+  }
+
+  /** For a call whose result the adapter would never see. Rejects, unless the emitter only evaluates. */
+  async refuseTool(id: string, name: string, cause: string): Promise<void> {
+    await this.#emit(this.#contexts.preToolCall(id, name, unreadable(new InvalidValue(cause)) as object));
+  }
+
+  /** Never rejects, and is safe twice. While tools run, the shutdown is left to the last of them. */
+  async end(reason: Summary['reason']): Promise<void> {
+    if (this.#ending || !this.#started) return;
+    this.#ending = reason;
+    if (this.#toolsRunning === 0) await this.#shutDown(reason);
+  }
+
+  /** Ends the run when `work` has settled. */
+  async until<Result>(work: PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
+    try {
+      const result = await work;
+      await this.end('completed');
+      return result;
+    } catch (error) {
+      await this.end(signal?.aborted ? 'cancelled' : 'error');
+      throw error;
+    }
+  }
+
+  /** Nothing is left to prevent, so neither a deny nor a failing sink matters. */
+  #shutDown(reason: Summary['reason']): Promise<unknown> {
+    return context.with(this.#spanContext, () => this.#emit(this.#contexts.agentShutdown(reason)).catch(ignore));
+  }
+
+  async #emit<Target>(built: Envelope<InterceptionPoint, Target>, signal?: AbortSignal): Promise<Target> {
+    if (this.trace) built.trace = this.trace;
+    try {
+      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal) })).target;
+    } finally {
+      signal?.throwIfAborted();
+    }
+  }
+}

@@ -1,0 +1,206 @@
+import { Output, stepCountIs, tool } from 'ai';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { agentModel, guard } from '../../src/adapters/ai/index.js';
+import { Agent, allow, deny, InterceptionBlocked, Session, transform } from '../../src/index.js';
+import { calling, mockModel, said } from '../helpers/ai.js';
+import { emitterWith, never } from '../helpers/emitter.js';
+import { collector, open } from '../helpers/pipeline.js';
+import { CANARY } from '../helpers/records.js';
+import { eventually } from '../helpers/service.js';
+import { castWith, requestReply, texts } from '../helpers/sessions.js';
+import { tracing } from '../helpers/tracing.js';
+import { adapterContract, at, drain, through } from './contract.js';
+
+const quiet = { onError() {}, includeRawChunks: true };
+const WAYS = {
+  generateText: (sdk, settings, prompt) => sdk.generateText({ ...settings, system: 'Be brief.', prompt }),
+  streamText: (sdk, settings, prompt) =>
+    sdk.streamText({ ...settings, ...quiet, system: 'Be brief.', prompt }).fullStream,
+  'agent.generate': (sdk, settings, prompt) =>
+    new sdk.ToolLoopAgent({ ...settings, instructions: 'Be brief.' }).generate({ prompt }),
+  'agent.stream': async (sdk, settings, prompt) =>
+    (await new sdk.ToolLoopAgent({ ...settings, ...quiet, instructions: 'Be brief.' }).stream({ prompt })).fullStream,
+};
+
+const driver =
+  (way) =>
+  async ({
+    guard: options,
+    tool: execute,
+    input,
+    calls,
+    answer,
+    inputSchema = z.object({ q: z.string() }),
+    settings,
+  }) => {
+    const model = mockModel(calling(calls), said(answer));
+    const all = { model, tools: { lookup: tool({ inputSchema, execute }) }, stopWhen: stepCountIs(3), ...settings };
+    return { user: await drain(() => WAYS[way](guard(options), all, input)), model: model.prompts };
+  };
+
+describe.each(Object.keys(WAYS))('%s', (way) => adapterContract(driver(way)));
+
+function guarded(interceptor = allow, options = {}) {
+  const emitter = emitterWith([interceptor], options);
+  const points = () => emitter.records.map(({ interception_point }) => interception_point);
+  return { ...guard({ emitter, agentId: 'support' }), emitter, points };
+}
+
+test('dates, URLs, bytes and instances are judged as JSON, and keep their types beside a transform', async () => {
+  class Order {
+    total = 12n;
+  }
+  const judged = [];
+  const policy = ({ interception_point: point, target }) => {
+    if (point.endsWith('tool_call')) judged.push(target);
+    return point === 'pre_tool_call' ? transform('$target.q', 'safe') : allow();
+  };
+  const { toolGot } = await through(driver('generateText'), policy, {
+    inputSchema: z.object({ q: z.string(), on: z.string().transform((text) => new Date(text)) }),
+    calls: [{ q: 'x', on: '2027-01-02' }],
+    tool: () => ({ order: new Order(), link: new URL('https://example.com/a'), scan: new Uint8Array([1, 2]) }),
+    settings: { stopWhen: stepCountIs(1) },
+  });
+  expect(toolGot).toEqual([{ q: 'safe', on: new Date('2027-01-02') }]);
+  expect(judged).toEqual([
+    { q: 'x', on: '2027-01-02T00:00:00.000Z' },
+    { order: { total: '12' }, link: 'https://example.com/a', scan: 'AQI=' },
+  ]);
+});
+
+test('an image passes beside a text that is redacted', async () => {
+  const [model, image] = [mockModel(said('a cat')), new Uint8Array([137, 80, 78, 71])];
+  const content = [...said(CANARY), { type: 'image', image }];
+  const { generateText } = guarded(at('input', () => transform('$target.content[0].text', 'hush')));
+  await generateText({ model, messages: [{ role: 'user', content }] });
+  expect(model.prompts[0][0].content).toMatchObject([{ text: 'hush' }, { data: image, mediaType: 'image/png' }]);
+});
+
+test('a result that cannot be mapped is denied, with a record', async () => {
+  const result = { text: CANARY };
+  result.self = result;
+  const { of, modelSaw, userSaw } = await through(driver('streamText'), allow, { tool: () => result });
+  expect(of('post_tool_call')).toMatchObject([
+    {
+      record: { verdict: { reason: 'host_error:context_invalid', message: expect.stringContaining('cycle') } },
+      facts: { tool: 'lookup' },
+    },
+  ]);
+  expect(modelSaw + userSaw).not.toContain(CANARY);
+});
+
+test('of a tool that streams, only the last value is let out', async () => {
+  async function* steps() {
+    yield* [CANARY, 'last'];
+  }
+  const { userSaw } = await through(driver('streamText'), allow, { tool: steps });
+  expect([userSaw.includes('last'), userSaw.includes(CANARY)]).toEqual([true, false]);
+});
+
+test('no streamed text leaves while its verdict is awaited, and an abort closes the session', async () => {
+  const [{ streamText, points, emitter }, stop] = [guarded(at('output', never)), new AbortController()];
+  const seen = drain(
+    () => streamText({ model: mockModel(said(CANARY)), prompt: 'hi', abortSignal: stop.signal }).fullStream,
+  );
+  await eventually(() => expect(points()).toContain('post_model_call'));
+  stop.abort();
+  expect(JSON.stringify(await seen)).not.toContain('CANAR');
+  await eventually(() => expect(points().slice(-2)).toEqual(['output', 'agent_shutdown']));
+  expect(emitter.records.at(-2).verdict.decision).toBe('deny');
+});
+
+test('nothing is let out of a stream that fails halfway', async () => {
+  const model = mockModel([...said(CANARY), { type: 'error', error: 'broken' }]);
+  const seen = JSON.stringify(await drain(() => guarded().streamText({ model, prompt: 'hi', ...quiet }).fullStream));
+  expect([seen.includes('broken'), seen.includes('CANAR')]).toEqual([true, false]);
+});
+
+test("reasoning is judged, and keeps its signature; a provider's own tools show in the response", async () => {
+  const providerMetadata = { mock: { signature: 'signed' } };
+  const hosted = { toolCallId: 'h', toolName: 'search', providerExecuted: true, dynamic: true };
+  const model = mockModel([
+    { type: 'reasoning', text: 'let me think', providerMetadata },
+    { type: 'tool-call', input: '{}', ...hosted },
+    { type: 'tool-result', result: 'found', ...hosted },
+    ...said('done'),
+  ]);
+  let judged = null;
+  const { streamText } = guarded(({ response }) => {
+    judged ??= response;
+    return allow();
+  });
+  expect(await streamText({ model, prompt: 'hi' }).reasoning).toMatchObject([
+    { text: 'let me think', providerMetadata },
+  ]);
+  expect(judged.content.map(({ type }) => type)).toEqual(['reasoning', 'tool-call', 'tool-result', 'text']);
+});
+
+test('a model that prepareStep or prepareCall chooses is guarded too, and a deny rejects as it is', async () => {
+  const { generateText, ToolLoopAgent } = guarded(at('pre_model_call', () => deny()));
+  const [model, other] = [mockModel(said('a')), mockModel(said('b'))];
+  const prepareCall = (call) => ({ ...call, model: other });
+  await expect(generateText({ model, prompt: 'hi', prepareStep: () => ({ model: other }) })).rejects.toThrow(
+    InterceptionBlocked,
+  );
+  await expect(new ToolLoopAgent({ model, prepareCall }).generate({ prompt: 'hi' })).rejects.toThrow(
+    InterceptionBlocked,
+  );
+  expect(other.prompts).toEqual([]);
+});
+
+test('a structured output is parsed from the text that passed', async () => {
+  const { generateText } = guarded(at('output', () => transform('$target.content', '{"name":"hush"}')));
+  const output = Output.object({ schema: z.object({ name: z.string() }) });
+  const result = await generateText({ model: mockModel(said(`{"name":"${CANARY}"}`)), prompt: 'hi', output });
+  expect(result.output).toEqual({ name: 'hush' });
+});
+
+test("a call that the SDK's own approval lets through on the next turn is still judged", async () => {
+  const ran = [];
+  const tools = { lookup: tool({ inputSchema: z.object({}), needsApproval: true, execute: () => ran.push(1) }) };
+  const { generateText, points } = guarded(at('pre_tool_call', () => deny()));
+  const [model, messages] = [mockModel(calling([{}]), said('no')), [{ role: 'user', content: 'hi' }]];
+  const { content, response } = await generateText({ model, tools, messages });
+  const approval = { type: 'tool-approval-response', approvalId: content.at(-1).approvalId, approved: true };
+  await generateText({
+    model,
+    tools,
+    messages: [...messages, ...response.messages, { role: 'tool', content: [approval] }],
+  });
+  expect([ran, points().slice(5, 8)]).toEqual([[], ['agent_startup', 'input', 'pre_tool_call']]);
+});
+
+test.each(['generateText', 'streamText'])(
+  "with the SDK's telemetry, %s ships a readable trace and no prompt",
+  async (way) => {
+    const exporter = collector('backend', { takesSpans: true });
+    const { audit } = await open({ exporters: [exporter] });
+    const { tracer, finished } = tracing({ processors: [audit.spanProcessor], scope: 'ai' });
+    await driver(way)({
+      guard: { emitter: emitterWith([allow], { sink: audit.sink }), agentId: 'support' },
+      tool: () => CANARY,
+      input: CANARY,
+      calls: [{ q: CANARY }],
+      answer: CANARY,
+      settings: { experimental_telemetry: { isEnabled: true, tracer } },
+    });
+    await audit.shutdown();
+    expect(JSON.stringify(finished().map(({ attributes }) => attributes))).toContain(CANARY);
+    expect(JSON.stringify(exporter)).not.toContain(CANARY);
+    const { spans, entries } = exporter;
+    const step = `ai.${way}.${way === 'streamText' ? 'doStream' : 'doGenerate'}`;
+    expect(spans.map(({ name }) => name).sort()).toEqual([`ai.${way}`, step, step, 'ai.toolCall']);
+    expect(spans.find(({ name }) => name === step).attributes).toMatchObject({ 'gen_ai.usage.input_tokens': 3 });
+    const { attributes, events } = spans.find(({ name }) => name === 'ai.toolCall');
+    expect([attributes['ai.toolCall.name'], events.length]).toEqual(['lookup', 2]);
+    expect(new Set(entries.map(({ record }) => record.trace.trace_id))).toEqual(new Set([spans[0].traceId]));
+  },
+);
+
+test("an ai model serves as an Agent's model", async () => {
+  const model = mockModel(said('no JSON'), said('{"message":"Result","payload":{"text":"short"}}'));
+  const session = new Session(requestReply, castWith(new Agent(agentModel(model), 'Shorten it.')));
+  expect(texts(await session.run())).toEqual(['draft', 'short']);
+  expect(JSON.stringify(model.prompts[0])).toMatch(/system.*Shorten it.*user.*draft/);
+});

@@ -1,0 +1,176 @@
+import { BaseChatModel } from '@langchain/core/language_models/chat_models';
+import { AIMessage, AIMessageChunk, ToolMessage } from '@langchain/core/messages';
+import { ChatGenerationChunk } from '@langchain/core/outputs';
+import { fakeModel } from '@langchain/core/testing';
+import { Command, interrupt, MemorySaver } from '@langchain/langgraph';
+import { createAgent, tool, toolStrategy } from 'langchain';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { guardMiddleware } from '../../src/adapters/langchain/index.js';
+import { allow, deny, InterceptionBlocked, transform } from '../../src/index.js';
+import { emitterWith } from '../helpers/emitter.js';
+import { CANARY, range } from '../helpers/records.js';
+import { adapterContract, at, drain, structured } from './contract.js';
+
+/** Streams the answers of LangChain's fake in two tokens each, as a provider's model does when somebody listens. */
+class Streaming extends BaseChatModel {
+  constructor(fake) {
+    super({});
+    this.fake = fake;
+  }
+  _llmType() {
+    return 'streaming';
+  }
+  bindTools = () => this;
+  _generate = (messages) => this.fake._generate(messages);
+  async *_streamResponseChunks(messages, _, runManager) {
+    const { text, tool_calls = [] } = (await this._generate(messages)).generations[0].message;
+    const tool_call_chunks = tool_calls.map((call, index) => ({ ...call, index, args: JSON.stringify(call.args) }));
+    for (const fields of [{ content: text.slice(0, 5) }, { content: text.slice(5), tool_call_chunks }]) {
+      const chunk = new ChatGenerationChunk({ text: fields.content, message: new AIMessageChunk(fields) });
+      await runManager?.handleLLMNewToken(chunk.text, undefined, undefined, undefined, undefined, { chunk });
+      yield chunk;
+    }
+  }
+}
+
+const schema = z.object({ q: z.string() });
+const lookup = (execute, more) => tool((args, config) => execute(args, config), { name: 'lookup', schema, ...more });
+const calling = (calls) =>
+  new AIMessage({ content: '', tool_calls: calls.map((args, at) => ({ id: `c${at}`, name: 'lookup', args })) });
+const asked = (content) => ({ messages: [{ role: 'user', content }] });
+
+const WAYS = {
+  invoke: (agent, input) => agent.invoke(input),
+  stream: (agent, input) => agent.stream(input, { streamMode: ['messages', 'tools', 'updates', 'values'] }),
+  'streamEvents v2': (agent, input) => agent.streamEvents(input, { version: 'v2' }),
+  'streamEvents v3': (agent, input) => agent.streamEvents(input, { version: 'v3' }),
+};
+
+describe.each(Object.keys(WAYS))('%s', (way) =>
+  adapterContract(async ({ guard, tool: execute, input, calls, answer }) => {
+    const fake = fakeModel().respond(calling(calls)).respond(new AIMessage(answer));
+    const [model, middleware] = [way === 'invoke' ? fake : new Streaming(fake), [guardMiddleware(guard)]];
+    const agent = createAgent({ model, tools: [lookup(execute)], systemPrompt: 'Be brief.', middleware });
+    const user = await drain(() => WAYS[way](agent, asked(input)));
+    return { user, model: fake.calls.map(({ messages }) => messages.map(({ content }) => content)) };
+  }),
+);
+
+function agentWith(interceptor, settings, options) {
+  const emitter = emitterWith([interceptor]);
+  const middleware = [guardMiddleware({ emitter, agentId: 'support', ...options })];
+  const sessions = () =>
+    [...new Set(emitter.records.map(({ session_id }) => session_id))].map((id) =>
+      emitter.records.filter(({ session_id }) => session_id === id),
+    );
+  return { agent: createAgent({ middleware, ...settings }), emitter, sessions };
+}
+const thread = { configurable: { thread_id: 'thread-9' } };
+
+test('the text that passed still comes as tokens, once, in each way to stream', async () => {
+  const hush = at('output', () => transform('$target.content', 'hush'));
+  const agent = () => agentWith(hush, { model: new Streaming(fakeModel().respond(new AIMessage(CANARY))) }).agent;
+  const tokens = { messages: [], v2: [], v3: [], callback: [] };
+  for await (const [message] of await agent().stream(asked('hi'), { streamMode: 'messages' }))
+    tokens.messages.push(message.text);
+  for await (const { event, data } of agent().streamEvents(asked('hi'), { version: 'v2' }))
+    if (event === 'on_chat_model_stream') tokens.v2.push(data.chunk.text);
+  for await (const message of (await agent().streamEvents(asked('hi'), { version: 'v3' })).messages)
+    tokens.v3.push(await message.text);
+  await agent().invoke(asked('hi'), {
+    callbacks: [{ handleLLMNewToken: (token) => tokens.callback.push(token), awaitHandlers: true }],
+  });
+  expect(tokens).toEqual({ messages: ['hush'], v2: ['hush'], v3: ['hush'], callback: ['hush'] });
+});
+
+test('one agent serves concurrent callers, each in a session of their own', async () => {
+  const model = range(5).reduce((fake) => fake.respond(() => new AIMessage('done')), fakeModel());
+  const caller = ({ configurable }) => ({ actor: { id: configurable.user } });
+  const { agent, emitter, sessions } = agentWith(async () => allow(), { model }, { caller });
+  const results = await Promise.all(
+    range(5).map((user) => agent.invoke(asked('hi'), { configurable: { user: `u-${user}` } })),
+  );
+  expect(sessions().map((records) => records.map(({ sequence }) => sequence))).toEqual(range(5).map(() => range(6)));
+  expect(new Set(emitter.sunk.map(({ record, facts }) => record.session_id + facts.actor)).size).toBe(5);
+  expect(Object.keys(results[0])).toEqual(['messages']);
+});
+
+test('a denied input leaves the thread, which goes on without it', async () => {
+  const model = fakeModel().respond(new AIMessage('done'));
+  const policy = at('input', ({ target }) => (target.content === CANARY ? deny() : allow()));
+  const { agent, emitter } = agentWith(policy, { model, checkpointer: new MemorySaver() });
+  await expect(agent.invoke(asked(CANARY), thread)).rejects.toMatchObject({ cause: expect.any(InterceptionBlocked) });
+  await agent.invoke(asked('hi'), thread);
+  expect(model.calls[0].messages.map(({ text }) => text)).toEqual(['hi']);
+  expect(emitter.sunk[0].facts.conversation).toBe('thread-9');
+});
+
+test('a run that is interrupted ends its session, and goes on in a new one on another replica', async () => {
+  const model = fakeModel()
+    .respond(calling([{ q: 'x' }]))
+    .respond(new AIMessage('done'));
+  const settings = { model, tools: [lookup(() => interrupt('sure?'))], checkpointer: new MemorySaver() };
+  const [first, second] = [agentWith(allow, settings), agentWith(allow, settings)];
+  expect(await first.agent.invoke(asked('hi'), thread)).toHaveProperty('__interrupt__');
+  expect((await second.agent.invoke(new Command({ resume: 'yes' }), thread)).messages.at(-1).text).toBe('done');
+  for (const [records] of [first.sessions(), second.sessions()]) {
+    expect(records.map(({ sequence }) => sequence)).toEqual(range(records.length));
+    expect([records[0], records.at(-1)].map((it) => it.interception_point)).toEqual([
+      'agent_startup',
+      'agent_shutdown',
+    ]);
+  }
+});
+
+test.each([
+  [
+    'an artifact',
+    lookup(() => ['found', { scan: CANARY }], { responseFormat: 'content_and_artifact' }),
+    '$target.artifact.scan',
+  ],
+  [
+    'a command',
+    lookup(
+      (_, { toolCall }) =>
+        new Command({ update: { messages: [new ToolMessage({ content: CANARY, tool_call_id: toolCall.id })] } }),
+    ),
+    '$target.messages[0].content',
+  ],
+])('a result with %s is judged whole, and stored as it passed', async (_, given, path) => {
+  const model = fakeModel()
+    .respond(calling([{ q: 'x' }]))
+    .respond(new AIMessage('done'));
+  const checkpointer = new MemorySaver();
+  const { agent } = agentWith(
+    at('post_tool_call', () => transform(path, 'hush')),
+    { model, tools: [given], checkpointer },
+  );
+  const seen = JSON.stringify([await agent.invoke(asked('hi'), thread), await checkpointer.getTuple(thread)]);
+  expect([seen.includes('hush'), seen.includes(CANARY)]).toEqual([true, false]);
+});
+
+test.each([
+  ['post_model_call', '$target.tool_calls[0].args.q'],
+  ['output', '$target.content.q'],
+])('a structured response is what passed %s', async (point, path) => {
+  const [responseFormat] = toolStrategy(schema);
+  const model = fakeModel().respondWithTools([{ name: responseFormat.name, args: { q: CANARY } }]);
+  const { agent } = agentWith(
+    at(point, () => transform(path, 'hush')),
+    { model, responseFormat: [responseFormat] },
+  );
+  const result = structured(await agent.invoke(asked('hi')));
+  expect([result.structuredResponse, JSON.stringify(result).includes(CANARY)]).toEqual([{ q: 'hush' }, false]);
+});
+
+test('an agent that runs inside its own tool has a session of its own', async () => {
+  const model = fakeModel()
+    .respond(calling([{ q: 'x' }]))
+    .respond(new AIMessage('inner'))
+    .respond(new AIMessage('outer'));
+  const tools = [lookup(async () => (await agent.invoke(asked('sub'))).messages.at(-1).text)];
+  const { agent, sessions } = agentWith(allow, { model, tools });
+  await agent.invoke(asked('hi'));
+  expect(sessions().map(({ length }) => length)).toEqual([10, 6]);
+});
