@@ -38,6 +38,18 @@ test("the README's archive commands run, one after the other", async () => {
   expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toMatch(/Verified.*pii_redacted.*case-7/s);
 });
 
+test.each(['ai', 'langchain', 'mcp'])(
+  "the %s adapter's example runs, and leaves its deny in the trail",
+  async (name) => {
+    const { run, command } = project();
+    const ended = await run(readFileSync(join(ROOT, `examples/adapters/${name}.mjs`), 'utf8'));
+    expect(ended).toMatchObject({ stdout: 'pre_tool_call was denied: large_refund\n', stderr: '' });
+    expect((await command('verdictlog query .verdictlog/entries.jsonl --decision deny')).stdout).toMatch(
+      /large_refund +refund/,
+    );
+  },
+);
+
 test('the approval example runs', async () => {
   expect((await project().run(blocks('docs/interception.md', 'Interception', 'js')[0])).stdout).toBe('approval\n');
 });

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { context } from '@opentelemetry/api';
 import { AgentContextBuilder } from '../intercept/builder.js';
-import type { ChatMessage, Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
+import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
 import { forLastWord } from '../intercept/emission.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
 import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
@@ -9,7 +9,7 @@ import { InvalidValue } from '../intercept/host-error.js';
 import { isObject } from '../record/json.js';
 import type { InterceptionPoint, TraceIds } from '../record/types.js';
 import { ignore, isError, messageOf } from '../support/errors.js';
-import { JsonView, unreadable } from './json-view.js';
+import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
 
 export interface Response {
@@ -69,8 +69,7 @@ export class GuardedRun {
   }
 
   async input<Content>(content: Content, role: Input['role'], signal?: AbortSignal): Promise<Content> {
-    const view = new JsonView(content);
-    return view.restore((await this.#emit(this.#contexts.input(view.json, role), signal)).content);
+    return (await this.#pass(this.#contexts.input(content, role), signal)).content;
   }
 
   async request<Message extends { role: string }>(
@@ -78,18 +77,14 @@ export class GuardedRun {
     messages: Message[],
     signal?: AbortSignal,
   ): Promise<Message[]> {
-    const view = new JsonView(messages);
-    const passed = view.restore(
-      await this.#emit(this.#contexts.preModelCall(model, view.json as ChatMessage[]), signal),
-    );
+    const passed = await this.#pass(this.#contexts.preModelCall(model, messages), signal);
     if (Array.isArray(passed) && passed.every((message) => typeof message?.role === 'string')) return passed;
     throw misshapen('pre_model_call', 'a list of messages, each with a role');
   }
 
   async response(model: string, response: Response, signal?: AbortSignal): Promise<Response> {
-    const view = new JsonView(response);
-    const built = Object.assign(this.#contexts.postModelCall(model, null), { target: view.json, response: view.json });
-    const passed = view.restore(await this.#emit(built, signal));
+    const built = { ...this.#contexts.postModelCall(model, null), target: response, response };
+    const passed = await this.#pass(built, signal);
     const isCall = (call: unknown): boolean =>
       isObject(call) && typeof call.id === 'string' && typeof call.name === 'string';
     if (Array.isArray(passed.tool_calls) && passed.tool_calls.every(isCall)) return passed;
@@ -97,8 +92,7 @@ export class GuardedRun {
   }
 
   async output<Content>(content: Content, signal?: AbortSignal): Promise<Content> {
-    const view = new JsonView(content);
-    return view.restore((await this.#emit(this.#contexts.output(view.json), signal)).content);
+    return (await this.#pass(this.#contexts.output(content), signal)).content;
   }
 
   /** Runs the tool if its call passes. What it throws is judged by its message, which is what a model would read. */
@@ -107,23 +101,22 @@ export class GuardedRun {
     execute: (args: Args) => PromiseLike<Result> | Result,
     { signal, isFailure }: ToolOptions<Result> = {},
   ): Promise<Result> {
-    const given = new JsonView(args);
     // Arguments are an object, so any other value stands under `value`.
-    const isWrapped = !isObject(given.json);
-    const pre = this.#contexts.preToolCall(id, name, (isWrapped ? { value: given.json } : given.json) as object);
+    const isWrapped = Object.prototype.toString.call(args) !== '[object Object]';
+    const pre = this.#contexts.preToolCall(id, name, isWrapped ? { value: args } : (args as object));
+    const view = new JsonView(pre.target);
     this.#toolsRunning++;
     try {
-      const permitted = await this.#emit(pre, signal);
-      if (!isObject(permitted)) throw misshapen('pre_tool_call', 'the arguments as an object');
+      const json = await this.#emit(pre, signal, view);
+      if (!isObject(json)) throw misshapen('pre_tool_call', 'the arguments as an object');
       const judge = async <Value>(value: Value, failed: boolean): Promise<Value> => {
-        const view = new JsonView(value);
-        return view.restore(
-          await this.#emit(this.#contexts.postToolCall(id, name, permitted, view.json, failed), signal),
-        );
+        const passed = await this.#pass(this.#contexts.postToolCall(id, name, json, value, failed), signal);
+        return passed === null && value === undefined ? value : passed;
       };
+      const permitted = view.restore(json);
       let result: Result;
       try {
-        result = await execute(given.restore(isWrapped ? permitted.value : permitted));
+        result = await execute((isWrapped ? (permitted as { value: unknown }).value : permitted) as Args);
       } catch (error) {
         const said = isObject(error) && !(error instanceof Error) ? error : messageOf(error);
         const passed = await judge(said, true);
@@ -137,7 +130,13 @@ export class GuardedRun {
 
   /** For a call whose result the adapter would never see. Rejects, unless the emitter only evaluates. */
   async refuseTool(id: string, name: string, cause: string): Promise<void> {
-    await this.#emit(this.#contexts.preToolCall(id, name, unreadable(new InvalidValue(cause)) as object));
+    // The emitter denies what it cannot read, with our own words for why.
+    const unreadable = {
+      get args(): never {
+        throw new InvalidValue(cause);
+      },
+    };
+    await this.#emit(this.#contexts.preToolCall(id, name, unreadable));
   }
 
   /** Never rejects, and is safe twice. While tools run, the shutdown is left to the last of them. */
@@ -164,10 +163,19 @@ export class GuardedRun {
     return context.with(this.#spanContext, () => this.#emit(this.#contexts.agentShutdown(reason)).catch(ignore));
   }
 
-  async #emit<Target>(built: Envelope<InterceptionPoint, Target>, signal?: AbortSignal): Promise<Target> {
+  async #pass<Target>(built: Envelope<InterceptionPoint, Target>, signal: AbortSignal | undefined): Promise<Target> {
+    const view = new JsonView(built.target);
+    return view.restore(await this.#emit(built, signal, view));
+  }
+
+  async #emit(
+    built: Envelope<InterceptionPoint, unknown>,
+    signal?: AbortSignal,
+    reader?: JsonView<unknown>,
+  ): Promise<unknown> {
     if (this.trace) built.trace = this.trace;
     try {
-      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal) })).target;
+      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal), reader })).target;
     } finally {
       signal?.throwIfAborted();
     }

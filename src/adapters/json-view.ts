@@ -1,17 +1,8 @@
 /** Frameworks handle dates, URLs, bytes and class instances, and interceptors handle JSON. */
 import { types } from 'node:util';
 import { InvalidValue } from '../intercept/host-error.js';
-import { isPlain, LIMITS, sameJson } from '../intercept/plain-json.js';
-import { isObject, type Json, type JsonObject, setMember } from '../record/json.js';
-
-/** A target that the emitter cannot read, so that it denies it with this error's words and leaves the record. */
-export function unreadable(error: unknown): Json {
-  return {
-    get value(): Json {
-      throw error;
-    },
-  };
-}
+import { isPlain, JsonReader, sameJson } from '../intercept/plain-json.js';
+import { isObject, type Json, type JsonObject } from '../record/json.js';
 
 function bytesOf(value: object): Buffer | undefined {
   if (ArrayBuffer.isView(value)) return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
@@ -35,9 +26,12 @@ function inTypeOf(original: unknown, text: string): unknown {
   return textOf(value) === text ? value : text;
 }
 
+const isBare = (value: object): boolean =>
+  Array.isArray(value) || (isPlain(value) && typeof (value as { toJSON?: unknown }).toJSON !== 'function');
+
 /** What an instance shows of itself, one level deep. */
 function contentsOf(value: object): unknown {
-  if (Array.isArray(value) || (isPlain(value) && !('toJSON' in value))) return value;
+  if (isBare(value)) return value;
   if ('toJSON' in value && typeof value.toJSON === 'function') return value.toJSON();
   if (types.isSet(value)) return [...value];
   if (types.isMap(value))
@@ -47,80 +41,58 @@ function contentsOf(value: object): unknown {
   throw new InvalidValue('an object hides its content, as a promise, a stream or a Blob does');
 }
 
-/** One value as interceptors see it, and the way back from what they made of it. */
-export class JsonView<Value> {
-  /** Shares with the value whatever is JSON already. If it cannot be mapped, no emitter can read this. */
-  readonly json: Json;
+/** Reads one context's values as the JSON that interceptors see, and knows the way back from what they made of its target. */
+export class JsonView<Target> extends JsonReader {
+  /** The target as it was read. */
+  #json: Json | undefined;
   /** So that a date, a URL or bytes keep their type where a transform moves them. */
   #originals: Map<string, unknown> | undefined;
-  #values: number = LIMITS.values;
 
-  constructor(private readonly value: Value) {
-    try {
-      this.json = this.#map(value, 0);
-    } catch (error) {
-      this.json = unreadable(error);
-    }
+  constructor(private readonly target: Target) {
+    super();
   }
 
-  /** The value itself if `target` is unchanged. Otherwise the changed parts are new, and the rest is the value's own. */
-  restore(target: unknown): Value {
-    return this.#restore(this.value, this.json, target as Json) as Value;
+  /** The target itself if `passed` is unchanged. Otherwise the changed parts are new, and the rest is the target's own. */
+  restore(passed: unknown): Target {
+    return passed === this.target ? this.target : (this.#restore(this.target, this.#json, passed as Json) as Target);
   }
 
-  #map(value: unknown, depth: number): Json {
+  override readTarget(value: unknown): Json {
+    this.#json = super.readTarget(value);
+    return this.#json;
+  }
+
+  override read(value: unknown, depth = 0): Json {
     switch (typeof value) {
       case 'string':
         // Tools cut their output wherever its limit falls.
-        return value.toWellFormed();
+        return super.read(value.toWellFormed(), depth);
       case 'number':
         if (!Number.isFinite(value)) return null;
         return Math.abs(value) > Number.MAX_SAFE_INTEGER ? String(value) : value;
-      case 'boolean':
-        return value;
       case 'undefined':
         return null;
-      case 'function':
-      case 'symbol':
-        throw new InvalidValue(`a ${typeof value} has no JSON form`);
+      case 'bigint':
+        return this.#instance(value, depth);
+      case 'object':
+        return value === null || isBare(value) ? super.read(value, depth) : this.#instance(value, depth);
+      default:
+        return super.read(value, depth);
     }
-    if (value === null) return null;
-    if (depth > LIMITS.depth || --this.#values < 0) throw new InvalidValue('there is a cycle, or too deep a nesting');
-    const text = Array.isArray(value) || isPlain(value as object) ? undefined : textOf(value);
-    if (text !== undefined) {
-      this.#originals ??= new Map();
-      this.#originals.set(text, value);
-      return text;
-    }
-    const contents = contentsOf(value as object);
-    if (contents !== value) return this.#map(contents, depth + 1);
-    return Array.isArray(value) ? this.#list(value, depth + 1) : this.#object(value as JsonObject, depth + 1);
   }
 
-  #list(items: unknown[], depth: number): Json {
-    let copy = items;
-    for (let index = 0; index < items.length; index++) {
-      const mapped = this.#map(items[index], depth);
-      if (mapped === items[index]) continue;
-      if (copy === items) copy = [...items];
-      copy[index] = mapped;
-    }
-    return copy as Json;
+  /** As in `JSON.stringify`, which is how a model would get it. */
+  protected override leavesOut(member: unknown): boolean {
+    return member === undefined || typeof member === 'function' || typeof member === 'symbol';
   }
 
-  #object(object: Record<string, unknown>, depth: number): Json {
-    let copy = object;
-    for (const key of Object.keys(object)) {
-      const member = object[key];
-      // As in `JSON.stringify`, which is how a model would get it.
-      const isLeftOut = member === undefined || typeof member === 'function' || typeof member === 'symbol';
-      const mapped = isLeftOut ? undefined : this.#map(member, depth);
-      if (!isLeftOut && mapped === member) continue;
-      if (copy === object) copy = { ...object };
-      if (isLeftOut) delete copy[key];
-      else setMember(copy, key, mapped);
-    }
-    return copy as Json;
+  #instance(value: object | bigint, depth: number): Json {
+    const text = textOf(value);
+    // Within a list, so that the limit on depth also ends a `toJSON` that never gives plain data.
+    if (text === undefined) return (super.read([contentsOf(value as object)], depth) as [Json])[0];
+    this.#originals ??= new Map();
+    this.#originals.set(text, value);
+    return super.read(text, depth);
   }
 
   #restore(original: unknown, seen: Json | undefined, target: Json): unknown {

@@ -4,6 +4,7 @@ import { isError } from '../support/errors.js';
 import { type ApprovalMemory, type ApprovalSeam, consult } from './approval.js';
 import { type CheckedVerdict, checkVerdict, hostError, isHostError, permits, withUnions } from './checked-verdict.js';
 import { CANCELLED, contentFree } from './host-error.js';
+import type { JsonReader } from './plain-json.js';
 import type { Snapshot } from './snapshot.js';
 import { replaceAt } from './transform-path.js';
 import type { Interceptor } from './verdict.js';
@@ -17,6 +18,8 @@ export interface EmitOptions {
   /** Ends the wait for interceptors and approvers. The emission is then a deny, and still leaves its record. */
   signal?: AbortSignal;
   approvals?: ApprovalMemory;
+  /** @internal An adapter's, which maps a framework's values as it reads the context. */
+  reader?: JsonReader;
 }
 
 const LAST_WORD_MS = 2000;

@@ -127,7 +127,7 @@ export class InterceptionEmitter {
     let snapshot: Snapshot;
     let inputIdentity: string | null;
     try {
-      snapshot = Snapshot.of(context, { checksTargetStrings: !identifier.checksTargetStrings });
+      snapshot = Snapshot.of(context, { checksTargetStrings: !identifier.checksTargetStrings, reader: options.reader });
       inputIdentity = identifier.identify(snapshot);
     } catch (error) {
       const heading = headingOf(context, activeTrace);

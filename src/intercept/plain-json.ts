@@ -1,7 +1,7 @@
 import { type Json, type JsonObject, setMember } from '../record/json.js';
 import { InvalidValue } from './host-error.js';
 
-export const LIMITS = {
+const LIMITS = {
   depth: 256,
   characters: 64 * 2 ** 20,
   /** An object or a list counts four times, as it does in memory. */
@@ -35,6 +35,10 @@ export class JsonReader {
   /** A `lenient` reader takes class instances and `toJSON`, as `JSON.stringify` does. */
   constructor(private readonly lenient = false) {}
 
+  readTarget(value: unknown): Json {
+    return this.read(value, 1);
+  }
+
   read(value: unknown, depth = 0): Json {
     switch (typeof value) {
       case 'string':
@@ -60,6 +64,11 @@ export class JsonReader {
     this.#spend(keys.length + 3, 0);
     for (const key of keys) this.#string(key);
     return keys;
+  }
+
+  /** Whether a member with this value is absent. */
+  protected leavesOut(member: unknown): boolean {
+    return member === undefined;
   }
 
   /** A large container that stands twice is read once and counted twice, so doubling meets the limits at once. */
@@ -112,7 +121,7 @@ export class JsonReader {
     const copy: JsonObject = {};
     for (const key of this.keys(object)) {
       const value = (object as Record<string, unknown>)[key];
-      if (value !== undefined) setMember(copy, key, this.read(value, depth));
+      if (!this.leavesOut(value)) setMember(copy, key, this.read(value, depth));
     }
     return copy;
   }

@@ -15,14 +15,13 @@ export class Snapshot {
   ) {}
 
   /** Throws `InvalidValue`, or what a getter throws. */
-  static of(context: unknown, { checksTargetStrings = true } = {}): Snapshot {
+  static of(context: unknown, { checksTargetStrings = true, reader = new JsonReader() } = {}): Snapshot {
     if (!isObject(context)) throw new InvalidValue('the context must be an object');
     const { interception_point: pointName, target: givenTarget } = context;
     const point = pointNamed(pointName);
     if (givenTarget === undefined) throw new InvalidValue('target must be present');
-    const reader = new JsonReader();
     reader.checksStrings = checksTargetStrings;
-    const target = reader.read(givenTarget, 1);
+    const target = reader.readTarget(givenTarget);
     reader.checksStrings = true;
 
     const readMembers = (object: Record<string, unknown>, depth: number): JsonObject => {

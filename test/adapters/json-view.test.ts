@@ -1,9 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonView } from '../../src/adapters/json-view.js';
-import { JsonReader } from '../../src/intercept/plain-json.js';
+import { cloneJson } from '../../src/intercept/plain-json.js';
 
-const read = (value) => new JsonReader().read(new JsonView(value).json);
+const read = (value) => new JsonView(value).readTarget(value);
+
+function after(value, change) {
+  const view = new JsonView(value);
+  return view.restore(change(cloneJson(view.readTarget(value))));
+}
 const ordinary = fc.anything({
   withBigInt: true,
   withDate: true,
@@ -15,13 +20,13 @@ const ordinary = fc.anything({
 });
 
 test('any ordinary value maps to JSON, and comes back itself if nothing changed it', () => {
-  fc.assert(fc.property(ordinary, (value) => void expect(new JsonView(value).restore(read(value))).toBe(value)));
+  fc.assert(fc.property(ordinary, (value) => void expect(after(value, (same) => same)).toBe(value)));
 });
 
 test('what comes back from a transform maps to what the transform left, and nothing of the old value', () => {
   fc.assert(
     fc.property(ordinary, fc.jsonValue().map(read), (value, target) => {
-      expect(read(new JsonView(value).restore(target))).toEqual(target);
+      expect(read(after(value, () => target))).toEqual(target);
     }),
     { numRuns: 2000 },
   );
@@ -29,15 +34,15 @@ test('what comes back from a transform maps to what the transform left, and noth
 
 test('a changed value keeps its type where it fits, and a moved one wherever it lands', () => {
   const [link, scan] = [new URL('https://example.com/'), Buffer.from('scan')];
-  const view = new JsonView({
-    on: new Date(0),
-    off: new Date(0),
-    files: ['x', link, scan],
-    tags: new Set(['a']),
-    n: 1n,
+  const value = { on: new Date(0), off: new Date(0), files: ['x', link, scan], tags: new Set(['a']), n: 1n };
+  const change = ({ files }) => ({
+    on: '2027-01-02T00:00:00.000Z',
+    off: '[hidden]',
+    files: files.slice(1),
+    tags: ['b'],
+    n: '2',
   });
-  const files = view.json.files.slice(1);
-  expect(view.restore({ on: '2027-01-02T00:00:00.000Z', off: '[hidden]', files, tags: ['b'], n: '2' })).toEqual({
+  expect(after(value, change)).toEqual({
     on: new Date('2027-01-02'),
     off: '[hidden]',
     files: [link, scan],
@@ -51,14 +56,23 @@ test('an instance that a transform changed cannot bring back what was removed', 
     #number = '4111';
     toJSON = () => ({ number: this.#number });
   }
-  expect(JSON.stringify(new JsonView(new Card()).restore({ number: '****' }))).toBe('{"number":"****"}');
+  expect(JSON.stringify(after(new Card(), () => ({ number: '****' })))).toBe('{"number":"****"}');
 });
 
 const doubling = Array.from({ length: 40 }).reduce((half) => [half, half], []);
 
-test.each([[Promise.resolve()], [new Blob(['x'])], [[() => {}]], [doubling]])(
-  'what hides its content or has no end is unreadable (%#)',
-  (value) => {
-    expect(() => read({ value })).toThrow(/hides its content|no JSON form|too deep/);
-  },
-);
+test.each([
+  [Promise.resolve()],
+  [new Blob(['x'])],
+  [[() => {}]],
+  [doubling],
+  [
+    {
+      toJSON() {
+        return this;
+      },
+    },
+  ],
+])('what hides its content or has no end is unreadable (%#)', (value) => {
+  expect(() => read({ value })).toThrow(/hides its content|is not JSON|cycle/);
+});

@@ -15,7 +15,7 @@ export function project(addresses = {}) {
   const cwd = scratch();
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(ROOT, join(cwd, 'node_modules/verdictlog'));
-  for (const name of ['@opentelemetry', 'zod'])
+  for (const name of ['@opentelemetry', '@langchain', '@modelcontextprotocol', 'ai', 'langchain', 'zod'])
     symlinkSync(join(ROOT, 'node_modules', name), join(cwd, 'node_modules', name));
   const local = (text) => text.replace(/127\.0\.0\.1:(\d+)/g, (_, port) => addresses[port]);
   const write = (name, text) => writeFileSync(join(cwd, name), local(text));
