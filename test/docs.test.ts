@@ -5,13 +5,13 @@ import { blocks, project } from './helpers/docs.js';
 import { filesIn, ROOT } from './helpers/files.js';
 import { otlpServer } from './helpers/otlp.js';
 import { start } from './helpers/processes.js';
-import { CANARY } from './helpers/records.js';
+import { CANARY, record } from './helpers/records.js';
 
 // The examples that need Kafka run in test/interop.
 
 test("the README's first example runs, and its query finds the record", async () => {
   const { run, command } = project();
-  const [[code], [query]] = ['js', 'sh'].map((language) => blocks('README.md', 'Add it to an agent', language));
+  const [[code], [query]] = ['js', 'sh'].map((language) => blocks('README.md', 'Add it to any agent', language));
   expect(await run(code)).toMatchObject({ status: 0, stdout: "{ ssn: '[redacted]' }\n", stderr: '' });
   expect((await command(query)).stdout).toMatch(/s-003 +0 +pre_tool_call +transform +pii_redacted +lookup/);
 });
@@ -29,13 +29,14 @@ test.each([
   expect(JSON.stringify(backend.spans)).not.toContain(CANARY);
 });
 
-test("the README's archive commands run, one after the other", async () => {
-  const { run, command, write, cwd } = project();
-  await run(blocks('README.md', 'Add it to an agent', 'js')[0]);
-  write('verdictlog.yaml', blocks('README.md', 'Keep it for an auditor', 'yaml')[0]);
-  for (const line of blocks('README.md', 'Keep it for an auditor', 'sh')[0].trim().split('\n'))
-    expect(await command(line), line).toMatchObject({ status: 0 });
-  expect(readFileSync(join(cwd, 'report.html'), 'utf8')).toMatch(/Verified.*pii_redacted.*case-7/s);
+test('the config of the SIEM page ships', async () => {
+  const { write, shell } = project();
+  write('config.yaml', blocks('docs/siem.md', 'SIEM', 'yaml')[0]);
+  write('pseudonym.key', 'k'.repeat(32));
+  write('in.json', JSON.stringify(record()));
+  expect(await shell('npx verdictlog ship in.json --config config.yaml && cat siem.jsonl')).toMatch(
+    /"class_uid":6003.*"p-/,
+  );
 });
 
 test.each(['ai', 'langchain', 'mcp'])(
@@ -54,10 +55,10 @@ test('the approval example runs', async () => {
   expect((await project().run(blocks('docs/interception.md', 'Interception', 'js')[0])).stdout).toBe('approval\n');
 });
 
-test('the session examples run, and the second run of the one in the README recalls the first', async () => {
+test('the session examples run, and the second run of the one with a journal recalls the first', async () => {
   const { run } = project();
   expect((await run(blocks('docs/sessions.md', 'Sessions', 'js')[0])).stdout).toBe('Draft Revise Draft Accept\n');
-  const [code] = blocks('README.md', 'Run a session that survives a crash', 'js');
+  const [code] = blocks('docs/sessions.md', 'Journals', 'js');
   const first = await run(code);
   expect([first.stdout, await run(code)]).toEqual([expect.stringMatching(/draft 0\.\d+/), first]);
 });

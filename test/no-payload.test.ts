@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { context, SpanStatusCode, trace } from '@opentelemetry/api';
 import { TraceState } from '@opentelemetry/core';
-import { InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace';
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -64,7 +64,7 @@ test('no canary reaches an export, an event of ours, the spool, a file set aside
       { id: 'refuses', export: async ({ entries }) => entries.map((_, index) => ({ index, reason: 'no' })) },
     ],
   });
-  const processors = [audit.spanProcessor, new SimpleSpanProcessor(payloadFree(wrapped))];
+  const processors = [audit.spanProcessor, new SimpleSpanProcessor({ exporter: payloadFree(wrapped) })];
   const [errors, ourEvents] = [[], []];
   const expectClean = (what) =>
     expect(inspect(what, { depth: null, maxArrayLength: null, maxStringLength: null })).not.toContain(CANARY);

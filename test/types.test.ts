@@ -56,31 +56,60 @@ declare const theirs: { intercept: (context: OpenContext) => OpenVerdict | Promi
 emitter.register(theirs);
 `;
 
-test("payload types reach handlers by inference, and the docs' examples compile in a strict project", async () => {
+const ADAPTERS = `
+import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { type LanguageModel, tool } from 'ai';
+import { createAgent } from 'langchain';
+import { Agent, InterceptionEmitter } from 'verdictlog';
+import { agentModel, guard } from 'verdictlog/adapters/ai';
+import { guardMiddleware } from 'verdictlog/adapters/langchain';
+import { guardServer } from 'verdictlog/adapters/mcp';
+import { z } from 'zod';
+
+declare const model: LanguageModel;
+const options = { emitter: new InterceptionEmitter(), agentId: 'a' };
+const tools = { count: tool({ inputSchema: z.object({ text: z.string() }), execute: ({ text }) => text.length }) };
+(await guard(options).generateText({ model, tools, prompt: 'hi' })).staticToolResults[0]?.output.toFixed();
+new Agent(agentModel(model));
+
+const middleware = [guardMiddleware({ ...options, caller: ({ configurable }) => ({ conversationId: configurable?.thread_id }) })];
+(await createAgent({ model: 'openai:any', middleware }).invoke({ messages: 'hi' })).messages[0]?.text.trim();
+
+const server = guardServer(new McpServer({ name: 'n', version: '1' }), { ...options, caller: ({ authInfo }) => ({ tenantId: authInfo?.clientId }) });
+server.registerTool('t', {}, () => ({ content: [] }));
+`;
+
+function compile(sources, options) {
   const { cwd, write } = project({ 9092: '127.0.0.1:1', 4318: '127.0.0.1:1' });
-  const examples = [
-    ...[
-      'Add it to an agent',
-      'Ship to Kafka and a tracing backend',
-      'Keep prompts out of your traces',
-      'Run a session that survives a crash',
-    ].map((heading) => ['README.md', heading]),
-    ['docs/interception.md', 'Interception'],
-    ['docs/pipeline.md', 'Spans'],
-    ['docs/sessions.md', 'Sessions'],
-  ].map(([page, heading]) => blocks(page, heading, 'js')[0]);
-  for (const [index, source] of [INFERENCE, ...examples].entries()) write(`example-${index}.mts`, source);
+  for (const [index, source] of sources.entries()) write(`example-${index}.mts`, source);
+  const typeRoots = [join(ROOT, 'node_modules/@types')];
   const compilerOptions = {
     strict: true,
     noEmit: true,
     module: 'nodenext',
     target: 'es2023',
     types: ['node'],
-    typeRoots: [join(ROOT, 'node_modules/@types')],
+    typeRoots,
+    ...options,
   };
   write('tsconfig.json', JSON.stringify({ compilerOptions }));
-  expect(await start(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc')], { cwd }).ended).toMatchObject({
-    stdout: '',
-    status: 0,
-  });
+  return start(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc')], { cwd }).ended;
+}
+
+test("payload types reach handlers by inference, and the docs' examples compile in a strict project", async () => {
+  const examples = [
+    ['README.md', 'Add it to any agent'],
+    ['README.md', 'Keep prompts out of your traces'],
+    ['docs/interception.md', 'Interception'],
+    ['docs/pipeline.md', 'Exporters'],
+    ['docs/pipeline.md', 'Spans'],
+    ['docs/sessions.md', 'Journals'],
+    ['docs/sessions.md', 'Sessions'],
+  ].map(([page, heading]) => blocks(page, heading, 'js')[0]);
+  expect(await compile([INFERENCE, ...examples])).toMatchObject({ stdout: '', status: 0 });
+});
+
+// The frameworks' own declarations need types that a project on Node alone lacks.
+test("the adapters keep their frameworks' types", async () => {
+  expect(await compile([ADAPTERS], { skipLibCheck: true })).toMatchObject({ stdout: '', status: 0 });
 });

@@ -8,6 +8,7 @@ OTEL_EXPORTER_OTLP_ENDPOINT names the collector, if it is not on localhost:4318.
 
 import asyncio
 import json
+import uuid
 
 from agent_hooks import AgentContextBuilder, Decision, InterceptionBlocked, InterceptionEmitter, Verdict
 from opentelemetry import trace
@@ -39,9 +40,10 @@ async def main():
     emitter = InterceptionEmitter()
     emitter.register(NoTransfers(), "no-transfers")
     emitter.set_record_sink(add_to_span)
-    contexts = AgentContextBuilder(agent_id="support", framework="custom", session_id="py-001")
+    contexts = AgentContextBuilder(agent_id="support", framework="custom", session_id=f"py-{uuid.uuid4().hex}")
 
-    for tool, args in [("lookup", {"ssn": "000-12-3456"}), ("transfer", {"amount": 900})]:
+    transfers = [("transfer", {"amount": amount}) for amount in (900, 500, 200, 100, 50)]
+    for number, (tool, args) in enumerate([("lookup", {"ssn": "000-12-3456"}), *transfers]):
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool,
@@ -49,11 +51,12 @@ async def main():
         }
         with tracer.start_as_current_span(f"execute_tool {tool}", attributes=attributes):
             try:
-                await emitter.emit(contexts.pre_tool_call(call_id=f"call-{tool}", name=tool, args=args))
+                await emitter.emit(contexts.pre_tool_call(call_id=f"call-{number}", name=tool, args=args))
                 print(f"{tool}: allowed")
             except InterceptionBlocked:
                 print(f"{tool}: denied")
 
 
-asyncio.run(main())
+with tracer.start_as_current_span("invoke_agent", attributes={"gen_ai.operation.name": "invoke_agent"}):
+    asyncio.run(main())
 provider.shutdown()

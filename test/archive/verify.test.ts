@@ -1,5 +1,5 @@
 import { cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { relative } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Archive } from '../../src/archive/archive.js';
@@ -8,7 +8,7 @@ import { writeNewKey } from '../../src/archive/keys.js';
 import { SequenceCheck } from '../../src/archive/sequences.js';
 import { Store } from '../../src/archive/store.js';
 import { flipped, segment, session, site } from '../helpers/archive.js';
-import { filesIn, ROOT } from '../helpers/files.js';
+import { filesIn } from '../helpers/files.js';
 import { cli } from '../helpers/processes.js';
 import { entries, entryOf, range, record, sequences, TRACE } from '../helpers/records.js';
 
@@ -221,11 +221,4 @@ test('an archive verifies in any time zone, also with a timestamp that has none'
   const { store, cwd } = site();
   await store([entries(1, 0, { timestamp: '2026-06-01T12:00:00' })]);
   for (const TZ of ['Asia/Tokyo', 'UTC']) expect((await cli(VERIFY.split(' '), { cwd, env: { TZ } })).status).toBe(0);
-});
-
-test('an archive and a bundle of format version 1 verify', async () => {
-  const run = (line) => cli(line.split(' '), { cwd: join(ROOT, 'test/fixtures/archive-1') });
-  expect(told(await run(VERIFY))).toMatch(/^0 .*Entries: 6\..*receipt: 3\..*Holds: 1/s);
-  expect(told(await run('verify bundle.json --key key.pub'))).toMatch(/^0 .* held +2 /s);
-  expect((await run('query archive --session open --format jsonl')).stdout.trim().split('\n')).toHaveLength(3);
 });

@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { expect } from 'vitest';
 import { ROOT, scratch } from './files.js';
-import { cli, start } from './processes.js';
+import { CLI, cli, start } from './processes.js';
 
 /** The code blocks of one language under a heading of a page. */
 export function blocks(page, heading, language) {
@@ -17,6 +18,14 @@ export function project(addresses = {}) {
   symlinkSync(ROOT, join(cwd, 'node_modules/verdictlog'));
   for (const name of ['@opentelemetry', '@langchain', '@modelcontextprotocol', 'ai', 'langchain', 'zod'])
     symlinkSync(join(ROOT, 'node_modules', name), join(cwd, 'node_modules', name));
+  mkdirSync(join(cwd, 'node_modules/.bin'));
+  writeFileSync(join(cwd, 'node_modules/.bin/verdictlog'), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`, {
+    mode: 0o755,
+  });
+  return projectIn(cwd, addresses);
+}
+
+export function projectIn(cwd, addresses) {
   const local = (text) => text.replace(/127\.0\.0\.1:(\d+)/g, (_, port) => addresses[port]);
   const write = (name, text) => writeFileSync(join(cwd, name), local(text));
   return {
@@ -28,6 +37,12 @@ export function project(addresses = {}) {
         cwd,
         env: { OTEL_METRICS_EXPORTER: 'none', OTEL_LOGS_EXPORTER: 'none' },
       }).ended;
+    },
+    /** Gives the output of shell commands that must succeed. */
+    async shell(lines, env) {
+      const { status, stdout, stderr } = await start('sh', ['-ec', local(lines)], { cwd, env }).ended;
+      expect(status, lines + stdout + stderr).toBe(0);
+      return stdout;
     },
     command: (line) =>
       cli(

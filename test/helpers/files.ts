@@ -1,4 +1,4 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -10,6 +10,13 @@ export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), 'verdictlog-test-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
+}
+
+/** A copy of a folder of test/fixtures. */
+export function fixture(name) {
+  const copy = scratch();
+  cpSync(join(ROOT, 'test/fixtures', name), copy, { recursive: true });
+  return copy;
 }
 
 export const filesIn = (folder, ending = '') =>

@@ -1,6 +1,8 @@
 import fc from 'fast-check';
+import { expect } from 'vitest';
 import { z } from 'zod';
 import * as verdictlog from '../../src/index.js';
+import { emitterWith } from './emitter.js';
 import { jobs } from './job.mjs';
 
 const { message, Protocol, roles, send, Machine, Script } = verdictlog;
@@ -18,6 +20,19 @@ export const castWith = (worker = new Machine({ Task: echo }), texts = ['draft',
 });
 export const texts = (transcript) => transcript.map(({ payload }) => payload.text);
 export const { jobFor } = jobs(verdictlog, z);
+
+/** The journals of fixtures/journal-1 stop at the last step, whose escalation an approver had granted. */
+export async function resumesFixture(journal) {
+  const emitter = emitterWith(
+    [
+      ({ interception_point }) =>
+        interception_point === 'pre_tool_call' ? verdictlog.escalate('large') : verdictlog.allow(),
+    ],
+    { resolver: { resolve: () => expect.unreachable() } },
+  );
+  const transcript = await new verdictlog.Session(twice, castWith(), { journal, emitter }).run();
+  expect(texts(transcript)).toEqual(['draft', 'recalled 顧客', 'again', 'again']);
+}
 
 /** Outlines of well-formed protocols, for `jobFor`: choices, loops and parallel branches over these roles. */
 function outlines(cast, depth, inLoop) {

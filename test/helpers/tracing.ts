@@ -1,7 +1,7 @@
 import { context } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { resourceFromAttributes } from '@opentelemetry/resources';
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { InMemorySpanExporter, SimpleSpanProcessor, TracerProvider } from '@opentelemetry/sdk-trace';
 import { onTestFinished } from 'vitest';
 
 /** An application's tracing. `finished()` gives its spans as its own, unwrapped exporter gets them. */
@@ -9,9 +9,9 @@ export function tracing({ processors = [], resource = { 'service.name': 'shop' }
   context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
   onTestFinished(() => context.disable());
   const own = new InMemorySpanExporter();
-  const provider = new BasicTracerProvider({
+  const provider = new TracerProvider({
     resource: resourceFromAttributes(resource),
-    spanProcessors: [new SimpleSpanProcessor(own), ...processors],
+    spanProcessors: [new SimpleSpanProcessor({ exporter: own }), ...processors],
     ...config,
   });
   const tracer = provider.getTracer(scope, scope);

@@ -6,10 +6,10 @@ import canonicalize from 'canonicalize';
 import kafkajs from 'kafkajs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
-import { TopicProducer } from '../../exporters/kafka/producer.js';
 import { TopicWriter } from '../../exporters/kafka/writer.js';
 import { encodeEntries } from '../../src/formats/avro.js';
 import { connectionSchema } from '../../src/kafka/config.js';
+import { TopicProducer } from '../../src/kafka/producer.js';
 import { exporterContract, send } from '../exporters/contract.js';
 import { blocks, project } from '../helpers/docs.js';
 import { filesIn, jsonLines, readLines, scratch, toLines } from '../helpers/files.js';
@@ -191,13 +191,11 @@ test('a script that just ends delivers, exits and prints nothing', async () => {
   expect(sequences(await entriesIn(kafka, topic))).toEqual([0, 1]);
 });
 
-test("the README's example with Kafka and OTLP, and the config of the docs, work as they are written", async () => {
+test('the example with Kafka and OTLP, and the config of the docs, work as they are written', async () => {
   const [backend, topic] = [await otlpServer(), await kafka.createTopic({ topic: 'agent-audit' })];
   const { run, command, write, cwd } = project({ 9092: kafka.brokers[0], 4318: new URL(backend.url).host });
-  const [[opening], [asking]] = ['js', 'sh'].map((language) =>
-    blocks('README.md', 'Ship to Kafka and a tracing backend', language),
-  );
-  const [agent] = blocks('README.md', 'Add it to an agent', 'js');
+  const [[opening], [asking]] = ['js', 'sh'].map((language) => blocks('docs/pipeline.md', 'Exporters', language));
+  const [agent] = blocks('README.md', 'Add it to any agent', 'js');
   expect(await run(opening + agent.replace('openPipeline, ', '').replace(/const audit.*/, ''))).toMatchObject({
     status: 0,
     stderr: '',

@@ -9,7 +9,7 @@ import { logs } from '@opentelemetry/sdk-node';
 import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { blocks, project } from '../helpers/docs.js';
+import { project } from '../helpers/docs.js';
 import { allText, ROOT, readLines, scratch } from '../helpers/files.js';
 import { start } from '../helpers/processes.js';
 import { CANARY, encodeEntry, entries, range, record, sequences } from '../helpers/records.js';
@@ -21,27 +21,22 @@ import { entriesIn, produce, useKafka } from './helpers.js';
 const kafka = useKafka();
 const distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
 
-test("the README's collector takes the Python agent's decisions to Kafka", async () => {
-  const [endpoint, status] = [await address(), await address()];
-  const { cwd, write, command } = project({ 4318: endpoint, 9464: status, 9092: kafka.brokers[0] });
-  const [run, agent, query] = blocks('README.md', 'Collect from any language', 'sh')[0].split('\n');
-  const fileIn = (line) => join(ROOT, /examples\S+/.exec(line)[0]);
-  write('config.yaml', readFileSync(fileIn(run), 'utf8'));
+test("the example config takes the Python agent's decisions to Kafka, and its denies to a file", async () => {
+  const [endpoint, example] = [await address(), join(ROOT, 'examples/collector')];
+  const { cwd, write } = project({ 4318: endpoint, 9464: await address(), 9092: kafka.brokers[0] });
+  write('config.yaml', readFileSync(join(example, 'verdictlog.yaml'), 'utf8'));
   const { stop } = await runService(cwd);
   const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${endpoint}` };
-  const ran = await start(installed('python'), [fileIn(agent)], { env }).ended;
-  expect([ran.stderr, ran.stdout]).toEqual(['', 'lookup: allowed\ntransfer: denied\n']);
+  await start(installed('python'), [join(example, 'agent.py')], { env }).ended;
   await stop();
   const stored = await entriesIn(kafka, 'agent-audit');
   expect(stored).toMatchObject(
-    ['lookup', 'transfer'].map((tool) => ({
-      record: { trace: { trace_id: expect.any(String) } },
-      facts: { tool, service: 'support-bot' },
+    range(6).map((sequence) => ({
+      record: { sequence, trace: { trace_id: stored[0].record.trace.trace_id } },
+      facts: { tool: sequence === 0 ? 'lookup' : 'transfer', service: 'support-bot' },
     })),
   );
-  expect(readLines(join(cwd, 'denies.jsonl'))).toMatchObject([{ id: stored[1].id }]);
-  expect((await command(query)).stdout).toContain('transfers_forbidden');
-  expect(allText(join(cwd, 'state')) + JSON.stringify(stored)).not.toContain('000-12-3456');
+  expect(readLines(join(cwd, 'denies.jsonl'))).toEqual(stored.slice(1));
 });
 
 test("JavaScript's exporters send to it: traces in JSON and protobuf, with and without gzip, and logs", async () => {

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Machine, Session, SqliteJournal } from '../../src/index.js';
 import { expectResumeAfterKills } from '../faults/killed-session.js';
-import { filesIn, scratch } from '../helpers/files.js';
+import { filesIn, fixture, scratch } from '../helpers/files.js';
 import { cli } from '../helpers/processes.js';
 import { CANARY } from '../helpers/records.js';
-import { castWith, echo, requestReply } from '../helpers/sessions.js';
+import { castWith, echo, requestReply, resumesFixture } from '../helpers/sessions.js';
 import { journalContract } from '../journal/contract.js';
 import { installed } from '../servers/installed.mjs';
 
@@ -80,7 +80,7 @@ test("the journal command reads a database with the project's driver or with Nod
   const cwd = scratch();
   const connection = connect(join(cwd, 'app.db'));
   for (const id of ['a', 'b']) await run(new SqliteJournal(connection, id));
-  const withNodes = await cli(['journal', 'app.db'], { cwd, node: installed('node') });
+  const withNodes = await cli(['journal', 'app.db'], { cwd, node: installed('node-24') });
   expect(withNodes.stdout).toMatch(/^Session a.*2 decisions.*\n\nSession b/s);
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(driver, join(cwd, 'node_modules/better-sqlite3'));
@@ -98,5 +98,8 @@ test('on better-sqlite3, SIGKILL at every step of random protocols loses no step
 test('and on node:sqlite', () =>
   expectResumeAfterKills(
     (path) => `new verdictlog.SqliteJournal(new (require('node:sqlite').DatabaseSync)(${path}), 's')`,
-    { node: installed('node') },
+    { node: installed('node-24') },
   ));
+
+test('a database with a journal of format 1 is resumed', () =>
+  resumesFixture(new SqliteJournal(new Database(join(fixture('journal-1'), 'run.sqlite')), 's-1')));

@@ -1,5 +1,5 @@
 import { SpanKind, SpanStatusCode } from '@opentelemetry/api';
-import { InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace';
 import { expect, test } from 'vitest';
 import { payloadFree } from '../../src/index.js';
 import { fromSdkSpan } from '../../src/record/sdk-span.js';
@@ -8,7 +8,10 @@ import { tracing } from '../helpers/tracing.js';
 
 function wrapped(options, config = {}) {
   const exporter = new InMemorySpanExporter();
-  const app = tracing({ processors: [new SimpleSpanProcessor(payloadFree(exporter, options))], ...config });
+  const app = tracing({
+    processors: [new SimpleSpanProcessor({ exporter: payloadFree(exporter, options) })],
+    ...config,
+  });
   return { ...app, shipped: () => exporter.getFinishedSpans() };
 }
 

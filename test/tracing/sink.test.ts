@@ -1,7 +1,7 @@
 import { context, trace } from '@opentelemetry/api';
 import { isTracingSuppressed } from '@opentelemetry/core';
 import { resourceFromAttributes } from '@opentelemetry/resources';
-import { BasicTracerProvider } from '@opentelemetry/sdk-trace-base';
+import { TracerProvider } from '@opentelemetry/sdk-trace';
 import { describe, expect, test, vi } from 'vitest';
 import { AgentContextBuilder, deny, InterceptionEmitter, spanEventSink } from '../../src/index.js';
 import { throwing } from '../helpers/emitter.js';
@@ -141,7 +141,7 @@ describe('audit.spanProcessor', () => {
   test('takes a span whose resource is still being detected', async () => {
     const { audit, out } = await traced();
     const resource = resourceFromAttributes({ 'service.name': 'shop', 'cloud.region': new Promise(() => {}) });
-    new BasicTracerProvider({ resource, spanProcessors: [audit.spanProcessor] }).getTracer('app').startSpan('x').end();
+    new TracerProvider({ resource, spanProcessors: [audit.spanProcessor] }).getTracer('app').startSpan('x').end();
     await audit.flush();
     expect(out.spans[0].resource).toEqual({ 'service.name': 'shop' });
   });
