@@ -35,7 +35,7 @@ test('the config of the SIEM page ships', async () => {
   write('pseudonym.key', 'k'.repeat(32));
   write('in.json', JSON.stringify(record()));
   expect(await shell('npx verdictlog ship in.json --config config.yaml && cat siem.jsonl')).toMatch(
-    /"class_uid":6003.*"p-/,
+    /"class_uid":6003.*"pseudonym-/,
   );
 });
 

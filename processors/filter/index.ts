@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Factory, Processor } from '../../src/pipeline/contracts.js';
+import { withoutPlace } from '../../src/record/notice.js';
 import { cutId } from '../../src/record/text.js';
 import {
   DECISIONS,
@@ -40,7 +41,9 @@ function create({ decisions, points, modes, reasons, facts, spans }: z.output<ty
   return (batch) => ({
     entries: batch.entries.filter(passes),
     spans: spans === 'keep' ? batch.spans : [],
-    notices: batch.notices,
+
+    // A notice has no facts, so it may be about another tenant's session.
+    notices: wantedFacts.length > 0 ? batch.notices?.map(withoutPlace) : batch.notices,
   });
 }
 

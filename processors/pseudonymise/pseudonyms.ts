@@ -5,6 +5,8 @@ import { GEN_AI } from '../../src/record/semconv.js';
 import type { SpanAttributes, SpanData } from '../../src/record/span.js';
 import type { Entry, Facts, InterceptionRecord } from '../../src/record/types.js';
 
+const PREFIX = 'pseudonym-';
+const PSEUDONYM = new RegExp(`^${PREFIX}[0-9a-f]{32}$`);
 const FACTS = ['conversation', 'tenant', 'actor', 'approver'] as const;
 const ATTRIBUTES = ['session.id', GEN_AI.conversation];
 /** The ids of one session come again and again, and each identity twice. */
@@ -56,10 +58,12 @@ export class Pseudonyms {
     return copy;
   }
 
+  /** A pseudonym stays, since entries that were set aside come through again. */
   #of(value: string): string {
+    if (PSEUDONYM.test(value)) return value;
     let pseudonym = this.#recent.get(value);
     if (pseudonym === undefined) {
-      pseudonym = `p-${createHmac('sha256', this.#key).update(value).digest('hex').slice(0, 32)}`;
+      pseudonym = `${PREFIX}${createHmac('sha256', this.#key).update(value).digest('hex').slice(0, 32)}`;
       if (this.#recent.size >= REMEMBERED) this.#recent.clear();
       this.#recent.set(value, pseudonym);
     }

@@ -17,3 +17,4 @@ transformations:
       record.fold_truncated: verdictlog.fold_truncated
       notice: verdictlog.notice
       next_id: verdictlog.next_id
+      counts.failing_seconds: verdictlog.counts.failing_seconds

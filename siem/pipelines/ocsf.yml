@@ -17,3 +17,4 @@ transformations:
       record.fold_truncated: unmapped.fold_truncated
       notice: unmapped.notice
       next_id: unmapped.next_id
+      counts.failing_seconds: unmapped.counts.failing_seconds

@@ -7,6 +7,7 @@ detection:
   selection:
     record.mode: enforce
     record.interception_point: pre_tool_call
+    facts.tool|exists: true
     record.verdict.decision: deny
   condition: selection
 ---
@@ -19,6 +20,7 @@ detection:
   selection:
     record.mode: enforce
     record.interception_point: pre_tool_call
+    facts.tool|exists: true
     record.verdict.decision: [allow, transform]
   condition: selection
 ---

@@ -28,9 +28,15 @@ export interface ToolOptions<Result> {
 export const isStop = (error: unknown): error is Error =>
   isError(error, InterceptionBlocked) || isError(error, AuditUnavailable);
 
-/** The reason for a verdict that permits, but whose transform left a shape that the framework cannot take. */
+/** For a verdict that permits, but whose transform left a shape that the framework cannot take. */
 export const misshapen = (point: InterceptionPoint, shape: string): TypeError =>
   new TypeError(`a transform at ${point} must leave ${shape}`);
+
+/** What has come since the model last spoke. Words that the caller begins the model's answer with do not count. */
+export function newMessages<Message>(messages: Message[], isOld: (message: Message) => boolean): Message[] {
+  const given = messages.slice(0, messages.findLastIndex((message) => !isOld(message)) + 1);
+  return given.slice(given.findLastIndex(isOld) + 1);
+}
 
 /**
  * One run of a framework's agent, which is one session. Each method gives what the verdict lets through: the very
@@ -118,7 +124,7 @@ export class GuardedRun {
       try {
         result = await execute((isWrapped ? (permitted as { value: unknown }).value : permitted) as Args);
       } catch (error) {
-        const said = isObject(error) && !(error instanceof Error) ? error : messageOf(error);
+        const said = error instanceof Error ? messageOf(error) : error;
         const passed = await judge(said, true);
         throw passed === said ? error : new Error(typeof passed === 'string' ? passed : JSON.stringify(passed));
       }

@@ -11,7 +11,9 @@ function bytesOf(value: object): Buffer | undefined {
 
 /** The text that stands for a value which JSON has no type for. */
 function textOf(value: unknown): string | undefined {
-  if (typeof value === 'bigint' || value instanceof URL || types.isRegExp(value)) return String(value);
+  const isAddress = value instanceof URL || value instanceof URLSearchParams;
+  if (typeof value === 'bigint' || typeof value === 'number' || isAddress || types.isRegExp(value))
+    return String(value);
   if (types.isDate(value)) return value.toJSON() ?? undefined;
   return typeof value === 'object' && value !== null ? bytesOf(value)?.toString('base64') : undefined;
 }
@@ -34,6 +36,7 @@ function contentsOf(value: object): unknown {
   if (isBare(value)) return value;
   if ('toJSON' in value && typeof value.toJSON === 'function') return value.toJSON();
   if (types.isSet(value)) return [...value];
+  if (value instanceof Headers) return Object.fromEntries(value);
   if (types.isMap(value))
     return [...value.keys()].every((key) => typeof key === 'string') ? Object.fromEntries(value) : [...value];
   if (value instanceof Error) return { ...value, name: value.name, message: value.message };
@@ -69,7 +72,7 @@ export class JsonView<Target> extends JsonReader {
         return super.read(value.toWellFormed(), depth);
       case 'number':
         if (!Number.isFinite(value)) return null;
-        return Math.abs(value) > Number.MAX_SAFE_INTEGER ? String(value) : value;
+        return Math.abs(value) > Number.MAX_SAFE_INTEGER ? this.#instance(value, depth) : value;
       case 'undefined':
         return null;
       case 'bigint':
@@ -86,7 +89,7 @@ export class JsonView<Target> extends JsonReader {
     return member === undefined || typeof member === 'function' || typeof member === 'symbol';
   }
 
-  #instance(value: object | bigint, depth: number): Json {
+  #instance(value: object | bigint | number, depth: number): Json {
     const text = textOf(value);
     // Within a list, so that the limit on depth also ends a `toJSON` that never gives plain data.
     if (text === undefined) return (super.read([contentsOf(value as object)], depth) as [Json])[0];

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { AgentContextOptions } from '../intercept/builder.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
-import { callable, withMethods } from '../support/config.js';
+import { callable, parseConfig, withMethods } from '../support/config.js';
 
 /** Who a run is for. Each becomes a fact of its entries. */
 export type Caller = Pick<AgentContextOptions, 'conversationId' | 'tenantId' | 'actor'>;
@@ -16,12 +16,24 @@ export interface SharedGuardOptions<Request> extends GuardOptions {
   caller?: (request: Request) => Caller;
 }
 
-export const guardSchema = z.strictObject({
-  emitter: withMethods<InterceptionEmitter>('emit'),
-  agentId: z.string().min(1),
+const callerSchema = z.strictObject({
   conversationId: z.string().optional(),
   tenantId: z.string().optional(),
   actor: z.strictObject({ id: z.string(), kind: z.enum(['human', 'service', 'agent']).optional() }).optional(),
 });
 
-export const sharedGuardSchema = guardSchema.extend({ caller: callable<(request: unknown) => Caller>().optional() });
+export const guardSchema = callerSchema.extend({
+  emitter: withMethods<InterceptionEmitter>('emit'),
+  agentId: z.string().min(1),
+});
+
+/** Gives the options for a request. Both throw `ConfigError`, so that no run goes on without the caller that was meant. */
+export function optionsByRequest<Request>(
+  given: SharedGuardOptions<Request>,
+  name: string,
+): (request: Request) => GuardOptions {
+  const schema = guardSchema.extend({ caller: callable<(request: Request) => Caller>().optional() });
+  const { caller, ...options } = parseConfig(schema, given, name);
+  return (request) =>
+    caller ? { ...options, ...parseConfig(callerSchema, caller(request), `${name}.caller()`) } : options;
+}

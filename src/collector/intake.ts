@@ -37,7 +37,7 @@ export class FanOut implements Intake {
       const { entries, spans, notices, refusals } = this.#sanitize(arrival);
       const acknowledgements: PromiseLike<void>[] = [];
       for (const pipeline of this.pipelines) acknowledgements.push(pipeline.accept(entries, spans));
-      if (notices.length > 0) for (const pipeline of this.pipelines) pipeline.publish(notices);
+      if (notices.length > 0) for (const pipeline of this.pipelines) pipeline.watch?.forward(notices);
       return this.#acknowledged(acknowledgements, entries.length, refusals, arrival.placeOf);
     } catch (error) {
       return Promise.reject(error instanceof SpoolUnavailable ? this.#deferred(error) : error);
@@ -58,6 +58,7 @@ export class FanOut implements Intake {
 
   #deferred(error: unknown): unknown {
     this.counts.deferred++;
+    for (const { watch } of this.pipelines) watch?.delay();
     this.log.write('warn', `deferred ${this.id}`, `receiver "${this.id}" takes nothing for now: ${messageOf(error)}`);
     return error;
   }
@@ -68,7 +69,13 @@ export class FanOut implements Intake {
     this.log.write('error', `refused ${this.id}`, `receiver "${this.id}" refused ${place}: ${reason}`);
   }
 
+  lose(count: number, cause: string): void {
+    for (const pipeline of this.pipelines) pipeline.countDrops(count);
+    this.log.write('error', `lost ${this.id}`, `receiver "${this.id}" missed ${count} records: ${cause}`);
+  }
+
   warn(message: string): void {
+    for (const { watch } of this.pipelines) watch?.delay();
     this.log.write('warn', `warning ${this.id}`, `receiver "${this.id}": ${message}`);
   }
 

@@ -59,6 +59,14 @@ export class AvroSchema {
     }
   }
 
+  fits(body: Buffer): boolean {
+    try {
+      return this.decode(body) !== undefined;
+    } catch {
+      return false;
+    }
+  }
+
   /** A reader for bodies that were written under another schema, if Avro's rules resolve it to this one. */
   readerFor(text: string): ((body: Buffer) => unknown) | undefined {
     try {

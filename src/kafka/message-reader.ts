@@ -28,11 +28,11 @@ export class MessageReader {
 
   /** Rejects on what an operator can mend, such as a registry that is down. The caller must then pass over nothing. */
   async read(messages: readonly { value: Buffer | null }[]): Promise<Read[]> {
-    const ids = new Set<number>();
+    const unknown = new Map<number, Buffer>();
     for (const { value } of messages)
       if (value && isFramed(value) && !this.#readers.has(framedId(value)) && looksLikeOurs(value.subarray(FRAME_BYTES)))
-        ids.add(framedId(value));
-    for (const id of ids) this.#readers.set(id, await this.#readerFor(id));
+        unknown.set(framedId(value), value.subarray(FRAME_BYTES));
+    for (const [id, body] of unknown) await this.#learn(id, body);
     return messages.map(({ value }) => {
       try {
         return { value: this.#decode(value ?? Buffer.alloc(0)) };
@@ -43,19 +43,16 @@ export class MessageReader {
     });
   }
 
-  async #readerFor(id: number): Promise<BodyReader> {
+  async #learn(id: number, body: Buffer): Promise<void> {
     if (!this.#registry) throw new Unreadable("the topic has entries in Confluent's framing: give its schema registry");
     const text = await this.#registry.schemaOf(id);
-    if (text === undefined)
-      throw new Unreadable(`the schema registry has no schema ${id}: give the one that the topic's writers use`);
-    return (
-      ENTRY.readerFor(text) ??
-      NOTICE.readerFor(text) ??
-      (() => {
-        if (text.includes('verdictlog')) throw new Unreadable(`the schema ${id} needs a later release of verdictlog`);
-        throw new Error(`its schema, ${id}, is not that of an entry`);
-      })
-    );
+    const read = text === undefined ? undefined : (ENTRY.readerFor(text) ?? NOTICE.readerFor(text));
+    if (read) this.#readers.set(id, read);
+    else if (text?.includes('verdictlog')) throw new Unreadable(`the schema ${id} needs a later release of verdictlog`);
+    else if (text === undefined || ENTRY.fits(body) || NOTICE.fits(body))
+      throw new Unreadable(
+        `the registry's schema ${id} is missing or not ours: give the registry of the topic's writers`,
+      );
   }
 
   #decode(message: Buffer): unknown {

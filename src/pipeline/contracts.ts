@@ -20,7 +20,7 @@ export interface Batch {
 /**
  * Runs before the spool, on the emitting call's stack, so it is synchronous and quick. It keeps each entry's `id`.
  * If it throws, the batch's entries are set aside and its spans are dropped. Notices that it does not give back go
- * on without their `session_id`.
+ * on without their session and trace.
  */
 export type Processor = (batch: Batch) => Batch;
 
@@ -112,6 +112,8 @@ export interface Intake {
   accept(arrival: Arrival): Promise<readonly Refusal[]>;
   /** Counts and logs something that could not be read at all. The reason must quote none of it. */
   refuse(place: string, reason: string): void;
+  /** Counts and logs records that its source had, and no longer has. */
+  lose(count: number, cause: string): void;
   /** Logs a fault that the receiver outlasts, at a limited rate. */
   warn(message: string): void;
   /** A folder for the receiver's own state, if the service has a directory. It may not exist yet. */

@@ -37,6 +37,7 @@ export class Delivery<Item> {
   failures = 0;
   lastError: string | null = null;
   #failuresInARow = 0;
+  #failingSince = 0;
   /** The time of the first item of the batch that is under way, or has failed. */
   #oldestAt: number | undefined;
   /** Adopted spools, oldest first, and then the pipeline's own, so that a session's older records go first. */
@@ -70,6 +71,10 @@ export class Delivery<Item> {
 
   get failing(): boolean {
     return this.#failuresInARow > 0;
+  }
+
+  get failingMs(): number {
+    return this.failing ? Math.round(performance.now() - this.#failingSince) : 0;
   }
 
   adopt(reader: Reader): void {
@@ -229,6 +234,7 @@ export class Delivery<Item> {
   #failed(error: unknown): number {
     if (this.#stopped) return 0;
     if (error instanceof TimedOut) this.#batchBytes = Math.max(SMALLEST_BATCH_BYTES, this.#batchBytes / 4);
+    if (!this.failing) this.#failingSince = performance.now();
     this.failures++;
     this.lastError = messageOf(error);
     this.#write('warn', 'failed', `failed, and holds ${this.backlog} ${this.lane.noun} to retry: ${this.lastError}`);

@@ -62,7 +62,7 @@ export class Outlet {
     { directory, spool, exporters }: PipelineSettings,
     private readonly log: Log,
     siblingExporters: readonly string[],
-    /** Called before each last delivery, and once more before the spools close. */
+    /** Called after the last delivery of records, and once more before the spools close. */
     private readonly onEnding: () => void,
   ) {
     const root = directory === false ? undefined : resolve(directory);
@@ -131,11 +131,10 @@ export class Outlet {
     clearInterval(this.#adoptTimer);
     this.#adoptLeftovers();
     const ends = performance.now() + timeoutMs;
-    // Twice, since the last deliveries may lose something, or take all of the time.
-    for (let round = 0; round < (this.notices ? 2 : 1); round++) {
-      this.onEnding();
-      await this.flush(Math.max(0, ends - performance.now()));
-    }
+    // The last notices tell how the last deliveries went, so a part of the time is kept for them.
+    await this.flush(this.notices ? timeoutMs * 0.8 : timeoutMs);
+    this.onEnding();
+    if (this.notices) await this.flush(Math.max(0, ends - performance.now()));
     await Promise.all(this.#deliveries.map((delivery) => delivery.stop()));
     await closeExporters(this.#exporters);
     this.waiting.close();
@@ -164,11 +163,18 @@ export class Outlet {
   /** One more try for each exporter, for as long as it makes progress. Without new work, the process then exits. */
   async #beforeExit(): Promise<void> {
     this.waiting.retry();
-    this.onEnding();
     if (this.#workAtLastExitTry === this.#work()) return;
     this.#workAtLastExitTry = this.#work();
+    await this.#tryOnceMore(this.#deliveries);
+    this.onEnding();
+    this.#workAtLastExitTry = this.#work();
+    await this.#tryOnceMore([...(this.notices?.deliveries.values() ?? [])].filter(({ failing }) => !failing));
+    await Promise.all(this.#queues.map((queue) => queue.idle()));
+  }
+
+  async #tryOnceMore(deliveries: Delivery<unknown>[]): Promise<void> {
     await Promise.all(
-      this.#deliveries.map(async (delivery) => {
+      deliveries.map(async (delivery) => {
         for (let before = Infinity; delivery.backlog > 0 && delivery.backlog < before; ) {
           before = delivery.backlog;
           if (
@@ -182,7 +188,6 @@ export class Outlet {
         delivery.interrupt();
       }),
     );
-    await Promise.all(this.#queues.map((queue) => queue.idle()));
   }
 
   #release(): void {

@@ -5,6 +5,7 @@ import type { RawSpan, SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
 import { ignore, messageOf } from '../support/errors.js';
 import { Log } from '../support/log.js';
+import { Acknowledgement } from './acknowledgement.js';
 import type { Batch } from './contracts.js';
 import { encodeJson } from './lanes.js';
 import type { PipelineSettings } from './options.js';
@@ -16,29 +17,6 @@ import { Watch, type Watched } from './watch/watch.js';
 
 const FLUSH_MS = 10_000;
 const SHUTDOWN_MS = 5000;
-
-/**
- * Awaiting it waits for fsync or, with `directory: false`, for the destinations, and rejects if the records are
- * not safe. It does nothing until it is awaited, so ignoring it costs no fsync and leaves no unhandled rejection.
- */
-export class Acknowledgement implements PromiseLike<void> {
-  #promise: Promise<void> | undefined;
-
-  constructor(private readonly wait: () => Promise<void>) {}
-
-  static refused(error: unknown): Acknowledgement {
-    return new Acknowledgement(() => Promise.reject(error));
-  }
-
-  // biome-ignore lint/suspicious/noThenProperty: being awaitable is its purpose
-  then<Done = void, Failed = never>(
-    done?: (() => Done | PromiseLike<Done>) | null,
-    failed?: ((error: unknown) => Failed | PromiseLike<Failed>) | null,
-  ): Promise<Done | Failed> {
-    this.#promise ??= this.wait();
-    return this.#promise.then(done, failed);
-  }
-}
 
 const NOTHING_TO_WAIT_FOR = new Acknowledgement(() => Promise.resolve());
 
@@ -53,7 +31,8 @@ export class Pipeline {
   readonly sanitizer: Sanitizer;
   readonly #log: Log;
   readonly #outlet: Outlet;
-  readonly #watch: Watch | undefined;
+  /** Exists if an exporter takes notices, or gaps are to be judged. */
+  readonly watch: Watch | undefined;
   readonly #counts = { accepted: 0, refused: 0, filtered: 0, setAside: 0, dropped: 0 };
   readonly #spanCounts = { accepted: 0, dropped: 0, attributesRemoved: 0 };
   #shutdown: Promise<FlushResult> | undefined;
@@ -64,11 +43,11 @@ export class Pipeline {
   ) {
     this.sanitizer = new Sanitizer(settings);
     this.#log = new Log(settings.logger);
-    this.#outlet = new Outlet(settings, this.#log, siblingExporters, () => this.#watch?.conclude());
+    this.#outlet = new Outlet(settings, this.#log, siblingExporters, () => this.watch?.conclude());
     if (!this.#outlet.notices && !settings.watch.wholeSessions) return;
-    const watched = { name, isService, hasPredecessor, stats: () => this.stats(), publish: this.publish.bind(this) };
-    this.#watch = new Watch(settings.watch, watched, this.#log);
-    this.#watch.look();
+    const watched = { name, isService, hasPredecessor, stats: () => this.stats(), publish: this.#publish.bind(this) };
+    this.watch = new Watch(settings.watch, watched, this.#log);
+    this.watch.look();
   }
 
   /** For a sender that can try again: takes all of the entries or, throwing `SpoolUnavailable`, none. */
@@ -120,8 +99,13 @@ export class Pipeline {
     this.#counts.refused++;
   }
 
-  /** Spools notices, its own or another pipeline's, for the exporters that take them. Gives false if it cannot. */
-  publish(notices: readonly Notice[]): boolean {
+  /** For records that were lost before a receiver could read them. */
+  countDrops(count: number): void {
+    this.#counts.dropped += count;
+  }
+
+  /** Gives false if the spool does not take them. */
+  #publish(notices: readonly Notice[]): boolean {
     try {
       this.#outlet.notices?.append(encodeJson(processNotices(this.settings.processors, notices)));
       return true;
@@ -142,7 +126,7 @@ export class Pipeline {
   }
 
   shutdown({ timeoutMs = SHUTDOWN_MS }: Deadline = {}): Promise<FlushResult> {
-    this.#watch?.stop();
+    this.watch?.stop();
     this.#shutdown ??= this.#outlet.shutdown(timeoutMs).then(() => flushResult(this.stats()));
     return this.#shutdown;
   }
@@ -154,8 +138,8 @@ export class Pipeline {
       truncated: this.sanitizer.truncated,
       waiting: waiting.size,
       dropped: this.#counts.dropped + waiting.dropped,
-      gaps: this.#watch?.sequences.counts.gaps ?? 0,
-      conflicts: this.#watch?.sequences.counts.conflicts ?? 0,
+      gaps: this.watch?.sequences.counts.gaps ?? 0,
+      conflicts: this.watch?.sequences.counts.conflicts ?? 0,
       spoolBytes: records.bytes,
       capBytes: records.maxBytes,
       spans: { ...this.#spanCounts, spoolBytes: spans?.bytes ?? 0, capBytes: spans?.maxBytes ?? 0 },
@@ -178,7 +162,7 @@ export class Pipeline {
     const acknowledgement =
       batch.entries.length > 0 ? this.#spool(encoded, batch.entries.length, mayWait) : NOTHING_TO_WAIT_FOR;
     this.#counts.accepted += given.entries.length;
-    this.#watch?.see(given.entries);
+    this.watch?.see(given.entries);
     this.#counts.filtered += Math.max(0, given.entries.length - batch.entries.length);
     const spansSynced = batch.spans.length > 0 ? this.#spoolSpans(batch.spans) : undefined;
     return spansSynced

@@ -1,4 +1,4 @@
-import type { Notice } from '../record/notice.js';
+import { type Notice, withoutPlace } from '../record/notice.js';
 import type { Batch, Processor } from './contracts.js';
 
 /** Throws what a processor throws. */
@@ -11,7 +11,7 @@ export function processBatch(processors: readonly Processor[], given: Batch): Ba
   return batch;
 }
 
-/** A processor that does not give the notices back may be there to hide sessions, so they go on without theirs. */
+/** A processor that does not give the notices back may be there to hide sessions, so they go on without theirs and their trace. */
 export function processNotices(processors: readonly Processor[], given: readonly Notice[]): readonly Notice[] {
   if (given.every(({ session_id }) => session_id === undefined)) return given;
   return processors.reduce((notices, processor) => {
@@ -21,6 +21,6 @@ export function processNotices(processors: readonly Processor[], given: readonly
     } catch {
       // Its failure on entries is counted and logged where it costs something.
     }
-    return notices.map(({ session_id: _, ...notice }) => notice);
+    return notices.map(withoutPlace);
   }, given);
 }

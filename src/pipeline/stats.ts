@@ -15,6 +15,8 @@ export interface DeliveryStats {
   failures: number;
   /** Whether the latest attempt failed. */
   failing: boolean;
+  /** How long every attempt has failed. */
+  failingMs: number;
   lastError: string | null;
 }
 
@@ -61,8 +63,8 @@ export interface FlushResult {
 }
 
 export function deliveryStats(delivery: DeliveryStats): DeliveryStats {
-  const { delivered, backlog, setAside, lost, oldestMs, failures, failing, lastError } = delivery;
-  return { delivered, backlog, setAside, lost, oldestMs, failures, failing, lastError };
+  const { delivered, backlog, setAside, lost, oldestMs, failures, failing, failingMs, lastError } = delivery;
+  return { delivered, backlog, setAside, lost, oldestMs, failures, failing, failingMs, lastError };
 }
 
 export function flushResult({ exporters, waiting }: PipelineStats): FlushResult {

@@ -7,9 +7,11 @@ export const COUNT_NAMES = [
   'filtered',
   'dropped',
   'backlog',
+  'failing_seconds',
   'gaps',
   'conflicts',
   'unjudged',
+  'untold',
 ] as const;
 
 export type Counts = Record<(typeof COUNT_NAMES)[number], number>;
@@ -43,3 +45,6 @@ export interface Notice {
 export function isNotice(value: unknown): boolean {
   return isObject(value) && 'notice' in value && !('record' in value) && !('interception_point' in value);
 }
+
+/** For a reader that may not know of the session. The entry's id still leads there, for one that may. */
+export const withoutPlace = ({ session_id: _, trace_id: __, ...notice }: Notice): Notice => notice;

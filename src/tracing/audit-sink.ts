@@ -1,6 +1,7 @@
 import { type Span, trace } from '@opentelemetry/api';
 import { MalformedRecord } from '../../processors/projection/record.js';
-import { Acknowledgement, type Pipeline } from '../pipeline/pipeline.js';
+import { Acknowledgement } from '../pipeline/acknowledgement.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
 import { EVENT, eventAttributes } from '../record/event.js';
 import { traceOf } from '../record/trace.js';
 import type { Entry, Facts } from '../record/types.js';

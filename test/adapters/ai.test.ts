@@ -1,4 +1,5 @@
 import { Output, stepCountIs, tool } from 'ai';
+import { MockLanguageModelV3 } from 'ai/test';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { agentModel, guard } from '../../src/adapters/ai/index.js';
@@ -108,6 +109,23 @@ test('no streamed text leaves while its verdict is awaited, and an abort closes 
   expect(JSON.stringify(await seen)).not.toContain('CANAR');
   await eventually(() => expect(points().slice(-2)).toEqual(['output', 'agent_shutdown']));
   expect(emitter.records.at(-2).verdict.decision).toBe('deny');
+});
+
+test("the SDK's limit on the time between chunks still ends a stream that stalls", async () => {
+  const model = new MockLanguageModelV3({ doStream: async () => ({ stream: new ReadableStream() }) });
+  const { streamText, points } = guarded();
+  const seen = await drain(() => streamText({ model, prompt: 'hi', timeout: { chunkMs: 20 }, ...quiet }).fullStream);
+  expect([seen.at(-1), points().at(-1)]).toEqual([
+    { type: 'error', error: 'no answer within 20 ms' },
+    'agent_shutdown',
+  ]);
+});
+
+test("an input is judged also when the caller begins the model's answer", async () => {
+  const messages = ['user', 'assistant'].map((role) => ({ role, content: 'hi' }));
+  await expect(guarded(at('input', () => deny())).generateText({ model: mockModel(), messages })).rejects.toThrow(
+    'input was denied',
+  );
 });
 
 test('nothing is let out of a stream that fails halfway', async () => {

@@ -3,7 +3,7 @@ import { AIMessage, AIMessageChunk, ToolMessage } from '@langchain/core/messages
 import { ChatGenerationChunk } from '@langchain/core/outputs';
 import { fakeModel } from '@langchain/core/testing';
 import { Command, interrupt, MemorySaver } from '@langchain/langgraph';
-import { createAgent, tool, toolStrategy } from 'langchain';
+import { createAgent, modelRetryMiddleware, providerStrategy, tool, toolStrategy } from 'langchain';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { guardMiddleware } from '../../src/adapters/langchain/index.js';
@@ -173,4 +173,64 @@ test('an agent that runs inside its own tool has a session of its own', async ()
   const { agent, sessions } = agentWith(allow, { model, tools });
   await agent.invoke(asked('hi'));
   expect(sessions().map(({ length }) => length)).toEqual([10, 6]);
+});
+
+const points = (records) => records.map(({ interception_point }) => interception_point);
+const denyText = (point) =>
+  at(point, ({ target }) => (JSON.stringify(target).includes(CANARY) ? deny('leak') : allow()));
+
+test("the caller is read from the agent's context, and a run without the one that was meant fails", async () => {
+  const caller = ({ context }) => ({ actor: { id: context.user } });
+  const { agent, emitter } = agentWith(allow, { model: fakeModel().respond(new AIMessage('done')) }, { caller });
+  await agent.invoke(asked('hi'), { context: { user: 'u-17' } });
+  expect(emitter.sunk[0].facts.actor).toBe('u-17');
+  await expect(agent.invoke(asked('hi'), { context: {} })).rejects.toThrow('caller().actor.id');
+});
+
+test("a tool's result that is returned directly is an output, and the thread goes on after its deny", async () => {
+  const model = fakeModel()
+    .respond(calling([{ q: 'x' }]))
+    .respond(new AIMessage('done'));
+  const tools = [lookup(() => CANARY, { returnDirect: true })];
+  const { agent } = agentWith(denyText('output'), { model, tools, checkpointer: new MemorySaver() });
+  await expect(agent.invoke(asked('hi'), thread)).rejects.toThrow('leak');
+  expect(JSON.stringify(await agent.invoke(asked('again'), thread))).not.toContain(CANARY);
+});
+
+test('a structure that is sent back to the model stays in one session, and text beside one is an output', async () => {
+  const responseFormat = toolStrategy(schema);
+  const giving = (q, content = '') =>
+    new AIMessage({ content, tool_calls: [{ id: `c${q}`, name: responseFormat[0].name, args: { q } }] });
+  const model = fakeModel().respond(giving(1)).respond(giving('fits')).respond(giving('fits', CANARY));
+  const { agent, sessions } = agentWith(denyText('output'), { model, responseFormat });
+  await agent.invoke(asked('hi'));
+  expect(sessions().map((records) => points(records).slice(-3))).toEqual([
+    ['post_model_call', 'output', 'agent_shutdown'],
+  ]);
+  await expect(agent.invoke(asked('hi'))).rejects.toThrow('leak');
+});
+
+test("an answer that does not fit the provider's format is judged before the error carries it out", async () => {
+  const model = fakeModel().respond(new AIMessage(CANARY));
+  const { agent } = agentWith(denyText('post_model_call'), { model, responseFormat: providerStrategy(schema) });
+  await expect(agent.invoke(asked('hi'))).rejects.toThrow('leak');
+});
+
+test('no retry goes on past a deny', async () => {
+  const [emitter, model] = [emitterWith([denyText('post_model_call')]), fakeModel().respond(new AIMessage(CANARY))];
+  const middleware = [modelRetryMiddleware({ initialDelayMs: 0 }), guardMiddleware({ emitter, agentId: 'a' })];
+  await expect(createAgent({ model, middleware }).invoke(asked('hi'))).rejects.toThrow('leak');
+  expect([model.callCount, points(emitter.records).length]).toEqual([1, 5]);
+});
+
+test('reasoning that stands apart from the content is judged too', async () => {
+  const model = fakeModel().respond(
+    new AIMessage({ content: 'done', additional_kwargs: { reasoning_content: CANARY } }),
+  );
+  const { agent } = agentWith(
+    at('post_model_call', () => transform('$target.content[0].reasoning', 'hush')),
+    { model },
+  );
+  const { text, additional_kwargs } = (await agent.invoke(asked('hi'))).messages.at(-1);
+  expect([text, additional_kwargs]).toEqual(['done', { reasoning_content: 'hush' }]);
 });

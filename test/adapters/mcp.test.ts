@@ -7,7 +7,7 @@ import { trace } from '@opentelemetry/api';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { guardServer } from '../../src/adapters/mcp/index.js';
-import { allow, escalate, spanEventSink } from '../../src/index.js';
+import { allow, escalate, spanEventSink, transform } from '../../src/index.js';
 import { emitterWith, never } from '../helpers/emitter.js';
 import { CANARY, TRACE } from '../helpers/records.js';
 import { eventually } from '../helpers/service.js';
@@ -73,6 +73,12 @@ test('a call that is cancelled while it waits for approval does not run', async 
   await expect(client.callTool(call, undefined, { signal: stop.signal })).rejects.toThrow();
   await eventually(() => expect(emitter.records.at(-1).interception_point).toBe('agent_shutdown'));
   expect(ran).toEqual([]);
+});
+
+test('a failure that a transform replaces with text is still a failure', async () => {
+  const emitter = emitterWith([at('post_tool_call', () => transform('$target', 'hush'))]);
+  const client = await clientOf(serverWith({ emitter }, () => Promise.reject(new Error(CANARY))));
+  expect(await client.callTool(call)).toEqual({ ...withResult('hush'), isError: true });
 });
 
 test('a low-level server is guarded too, and a task, whose result no guard would see, is refused with a record', async () => {

@@ -37,7 +37,18 @@ const notice = (kind, more) => ({
   ...more,
 });
 const place = { session_id: 's-1', sequence: 3, entry_id: hex('3'), trace_id: TRACE.trace_id };
-const counts = { accepted: 9, refused: 1, filtered: 0, dropped: 2, backlog: 0, gaps: 1, conflicts: 1, unjudged: 0 };
+const counts = {
+  accepted: 9,
+  refused: 1,
+  filtered: 0,
+  dropped: 2,
+  backlog: 0,
+  failing_seconds: 0,
+  untold: 0,
+  gaps: 1,
+  conflicts: 1,
+  unjudged: 0,
+};
 
 export const EVERY_NOTICE = [
   notice('heartbeat', { counts, next_id: hex('4') }),

@@ -163,6 +163,13 @@ test('an entry under a later schema is read by name if the registry has it, and 
   expect((await query(topic, '--registry', url)).stderr).toContain('a later release');
 });
 
+test("an entry is not passed over because another registry has a stranger's schema under its id", async () => {
+  const topic = await kafka.createTopic({ numPartitions: 1 });
+  const id = await new SchemaRegistry({ url }).idOf('stranger', '{"type":"record","name":"Other","fields":[]}');
+  await produce(kafka, topic, [{ value: Buffer.concat([frameFor(id), encodeEntry(entries(1)[0]).subarray(10)]) }]);
+  expect((await query(topic, '--registry', url)).stderr).toContain("give the registry of the topic's writers");
+});
+
 test.each(TEXT_ENCODING_NAMES)('the kafka exporter writes %s', async (encoding) => {
   const batch = Object.values(EVERY_OUTCOME);
   const values = await valuesIn(kafka, await exported({ encoding }, batch));

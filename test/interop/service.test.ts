@@ -92,6 +92,29 @@ test.each(['uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'])(
   },
 );
 
+test("messages that the topic's retention removes before they are read are counted as dropped", async () => {
+  const topic = await kafka.createTopic({ numPartitions: 1 });
+  const send = (count, from) =>
+    produce(
+      kafka,
+      topic,
+      entries(count, from).map((entry) => ({ value: encodeEntry(entry) })),
+    );
+  const receivers = { kafka: { brokers: kafka.brokers, topic, groupId: topic } };
+  await send(2, 0);
+  const first = await service({ receivers });
+  await eventually(() => expect(first.written()).toHaveLength(2));
+  await first.stop();
+  await send(5, 2);
+  await kafka.withAdmin(async (admin) => {
+    await admin.fetchTopicOffsets(topic);
+    await admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: '5' }] });
+  });
+  const { written, metric, log } = await service({ receivers });
+  await eventually(() => expect(sequences(written())).toEqual([5, 6]));
+  expect([await metric('dropped_total'), log()]).toEqual([3, expect.stringContaining('missed 3 records')]);
+});
+
 test('when one of two group members is killed, the other goes on, and nothing is lost', async () => {
   const topic = await kafka.createTopic();
   const receivers = { kafka: { brokers: kafka.brokers, topic, groupId: topic, sessionTimeoutMs: 6000 } };

@@ -3,16 +3,17 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EcsFlat, EcsVersion } from '@elastic/ecs';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { fileExporter } from '../../exporters/file/index.js';
 import { TEXT_ENCODING_NAMES, TEXT_ENCODINGS } from '../../src/formats/text-encodings.js';
 import { allow, deny, escalate } from '../../src/index.js';
 import { builder, emitterWith, throwing } from '../helpers/emitter.js';
 import { ROOT, scratch } from '../helpers/files.js';
 import { EVERY_NOTICE, EVERY_OUTCOME } from '../helpers/outcomes.js';
-import { open } from '../helpers/pipeline.js';
+import { collector, open } from '../helpers/pipeline.js';
 import { start } from '../helpers/processes.js';
 import { anyFacts, entryOf, range, wildRecords } from '../helpers/records.js';
+import { eventually } from '../helpers/service.js';
 import { installed } from '../servers/installed.mjs';
 import { rulesFiring } from './helpers.js';
 
@@ -95,6 +96,14 @@ const SCENARIOS = {
     await call('pay', [allow]);
   },
   loss: async ({ audit }) => void audit.sink({}),
+  async stalled({ audit, call, stuck }) {
+    stuck.down = true;
+    await call('pay', [allow]);
+    await eventually(() => expect(audit.stats().exporters.stuck.failing).toBe(true));
+    const clock = vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 301_000);
+    await sleep(100).finally(() => clock.mockRestore());
+    stuck.down = false;
+  },
   // What a kill would leave: the file as it is before the shutdown.
   'missing-heartbeat': async ({ audit, freeze }) => audit.flush().then(freeze),
 };
@@ -103,7 +112,8 @@ test.each(Object.keys(SCENARIOS))('in each encoding, delivered twice, %s fires i
   const folder = scratch();
   const path = (encoding) => join(folder, encoding);
   const exporters = TEXT_ENCODING_NAMES.map((id) => fileExporter({ id, path: path(id), encoding: id, notices: true }));
-  const { audit } = await open({ exporters, watch: { wholeSessions: true, heartbeatMs: 20 } });
+  const stuck = collector('stuck');
+  const { audit } = await open({ exporters: [...exporters, stuck], watch: { wholeSessions: true, heartbeatMs: 20 } });
   let [contexts, sessions, texts] = [builder(), 0, undefined];
   const freeze = () => {
     texts ??= TEXT_ENCODING_NAMES.map((encoding) => readFileSync(path(encoding), 'utf8'));
@@ -111,6 +121,7 @@ test.each(Object.keys(SCENARIOS))('in each encoding, delivered twice, %s fires i
   await SCENARIOS[name]({
     audit,
     freeze,
+    stuck,
     skip: () => contexts.input('lost'),
     newSession() {
       contexts = builder({ sessionId: `s-${++sessions}-other` });

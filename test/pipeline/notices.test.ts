@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fileExporter } from '../../exporters/file/index.js';
@@ -11,7 +12,7 @@ import { EVERY_NOTICE } from '../helpers/outcomes.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { cli, script } from '../helpers/processes.js';
 import { CANARY, entries, entryOf, range, record } from '../helpers/records.js';
-import { eventually, requestWith, service } from '../helpers/service.js';
+import { address, eventually, requestWith, service } from '../helpers/service.js';
 
 const losses = (notices) => notices.filter(({ notice }) => notice && notice !== 'heartbeat');
 
@@ -75,7 +76,7 @@ test('past its bound on holes, it counts them unjudged', () => {
   const [watch, [entry]] = [new SequenceWatch(true, -Infinity), entries(1)];
   for (const half of range(100_011)) watch.add({ ...entry, record: { ...entry.record, sequence: 2 * half } }, 0);
   watch.takeFindings(0);
-  expect(watch.counts).toEqual({ gaps: 100_000, conflicts: 0, unjudged: 10 });
+  expect(watch.counts).toEqual({ gaps: 100_000, conflicts: 0, unjudged: 10, untold: 90_000 });
 });
 
 test('gaps are judged before a filter, while the pipeline runs', async () => {
@@ -102,6 +103,26 @@ test('a processor that knows nothing of notices lets them pass, without their se
   expect(losses()[0]).not.toHaveProperty('session_id');
 });
 
+test("behind a filter on facts, a notice does not name what may be another tenant's session", async () => {
+  const { send, losses, audit } = await watched({ processors: [filter({ facts: { tenant: ['a'] } })] });
+  send(0, 2);
+  await audit.shutdown();
+  expect(losses().map((notice) => [notice.notice, notice.session_id])).toEqual([['gap', undefined]]);
+});
+
+test('a record that a full spool keeps waiting is no gap', async () => {
+  const watch = { wholeSessions: true, lateMs: 500 };
+  const { post, metric } = await service({
+    exporters: { otlp: { endpoint: `http://${await address()}` } },
+    settings: { spool: { maxBytes: 1 }, pipelines: { a: { receivers: ['otlp'], exporters: ['otlp'], watch } } },
+  });
+  const status = async (...numbers) =>
+    (await post(requestWith(numbers.map((sequence) => record({ sequence }))))).status;
+  expect([await status(0, 2), await status(1)]).toEqual([200, 503]);
+  await sleep(1500);
+  expect(await metric('gaps_total')).toBe(0);
+});
+
 test('malformed records, refusals of a destination and drops are each told with their count', async () => {
   const picky = collector('picky', { export: async () => [{ index: 0, reason: CANARY }] });
   const siem = collector('siem', { takesNotices: true });
@@ -126,7 +147,7 @@ test('heartbeats form a chain of running counts, whose last announces no other',
   await audit.shutdown();
   const beats = exporter.notices;
   expect(beats.map(({ next_id }) => next_id)).toEqual([...beats.slice(1).map(({ id }) => id), undefined]);
-  expect(beats.at(-1)).toMatchObject({ pipeline: 'shop', counts: { accepted: 2, dropped: 0 } });
+  expect(beats.at(-1)).toMatchObject({ pipeline: 'shop', counts: { accepted: 2, dropped: 0, backlog: 0 } });
 });
 
 test('a script that ends by itself sends its last heartbeat, and is not kept alive', async () => {

@@ -17,13 +17,14 @@ const who = ({ record, facts }) => [
 ];
 
 test('each id becomes its keyed hash in every field, and all else stays, in a copy', () => {
-  const hashed = (value) => value && `p-${createHmac('sha256', key).update(value).digest('hex').slice(0, 32)}`;
+  const hashed = (value) => value && `pseudonym-${createHmac('sha256', key).update(value).digest('hex').slice(0, 32)}`;
   fc.assert(
     fc.property(cleanRecords, anyFacts, (given, facts) => {
       const entry = entryOf(given, facts);
       const before = structuredClone(entry);
       const hidden = through(entry);
       expect(who(hidden)).toEqual(who(entry).map(hashed));
+      expect(through(hidden)).toEqual(hidden);
       const rest = ({ id, record, facts }) => [id, record.verdict, record.trace, record.sequence, facts.tool];
       expect([rest(hidden), entry]).toEqual([rest(before), before]);
     }),

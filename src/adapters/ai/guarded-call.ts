@@ -1,4 +1,5 @@
 import type {
+  CallSettings,
   LanguageModel,
   ModelMessage,
   PrepareStepFunction,
@@ -7,7 +8,8 @@ import type {
   ToolExecutionOptions,
   ToolSet,
 } from 'ai';
-import { GuardedRun } from '../guarded-run.js';
+import type { Summary } from '../../intercept/context.js';
+import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
 import { guardModel } from './guarded-model.js';
 
@@ -19,8 +21,9 @@ export interface Settings {
   experimental_prepareStep?: PrepareStepFunction;
 }
 
+type Limits = Pick<CallSettings, 'abortSignal' | 'timeout'>;
+
 export interface StreamSettings {
-  abortSignal?: AbortSignal;
   experimental_transform?: StreamTextTransform<ToolSet> | StreamTextTransform<ToolSet>[];
 }
 
@@ -35,13 +38,14 @@ async function finalValue(result: unknown): Promise<unknown> {
 /** One call of `generateText`, `streamText` or an agent. It begins inside the SDK's own span, at its first action. */
 export class GuardedCall {
   readonly run: GuardedRun;
+  readonly #signal: AbortSignal | undefined;
+  readonly #chunkMs: number | undefined;
   #toolNames: string[] = [];
   #admitted: Promise<Map<ModelMessage, ModelMessage>> | undefined;
 
-  constructor(
-    options: GuardOptions,
-    private readonly signal: AbortSignal | undefined,
-  ) {
+  constructor(options: GuardOptions, { abortSignal, timeout }: Limits) {
+    this.#signal = abortSignal;
+    this.#chunkMs = typeof timeout === 'object' ? timeout.chunkMs : undefined;
     this.run = new GuardedRun(options, 'vercel-ai');
   }
 
@@ -55,7 +59,7 @@ export class GuardedCall {
       return {
         ...chosen,
         messages: chosen?.messages ?? messages,
-        model: guardModel(chosen?.model ?? step.model, this.run),
+        model: guardModel(chosen?.model ?? step.model, this.run, this.#chunkMs),
       };
     };
     const guardedTools = Object.entries(tools ?? {}).map(([name, tool]) => [name, this.#guardTool(name, tool)]);
@@ -64,15 +68,15 @@ export class GuardedCall {
 
   /** Ends the run with the stream. */
   streamSettings<Given extends StreamSettings>(given: Given): Given {
-    let failed = false;
-    const end = (): Promise<void> => this.run.end(this.signal?.aborted ? 'cancelled' : failed ? 'error' : 'completed');
+    let reason: Summary['reason'] = 'completed';
     const transformer = {
       transform(part: { type: string }, controller: TransformStreamDefaultController): void {
-        failed ||= part.type === 'error';
+        if (part.type === 'error') reason = 'error';
+        if (part.type === 'abort') reason = 'cancelled';
         controller.enqueue(part);
       },
-      flush: end,
-      cancel: () => this.run.end(this.signal?.aborted ? 'cancelled' : 'error'),
+      flush: () => this.run.end(reason),
+      cancel: () => this.run.end(this.#signal?.aborted ? 'cancelled' : 'error'),
     };
     const own: StreamTextTransform<ToolSet> = () => new TransformStream(transformer);
     return { ...given, experimental_transform: [given.experimental_transform ?? [], own].flat() };
@@ -98,13 +102,16 @@ export class GuardedCall {
     return replaced.size === 0 ? messages : messages.map((message) => replaced.get(message) ?? message);
   }
 
-  /** The input is what has come since the model last spoke. */
   async #begin(messages: ModelMessage[]): Promise<Map<ModelMessage, ModelMessage>> {
-    await this.run.start(this.#toolNames, this.signal);
+    await this.run.start(this.#toolNames, this.#signal);
     const replaced = new Map<ModelMessage, ModelMessage>();
-    for (const message of messages.slice(messages.findLastIndex(({ role }) => role === 'assistant') + 1)) {
+    for (const message of newMessages(messages, ({ role }) => role === 'assistant')) {
       if (message.role === 'system') continue;
-      const content = await this.run.input(message.content, message.role === 'user' ? 'user' : 'external', this.signal);
+      const content = await this.run.input(
+        message.content,
+        message.role === 'user' ? 'user' : 'external',
+        this.#signal,
+      );
       if (content !== message.content) replaced.set(message, { ...message, content } as ModelMessage);
     }
     return replaced;

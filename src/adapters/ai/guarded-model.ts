@@ -23,7 +23,7 @@ export function resolveModel(model: LanguageModel): Model {
   return customProvider({ languageModels: { found: found as unknown as Model } }).languageModel('found');
 }
 
-export function guardModel(given: LanguageModel, run: GuardedRun): Model {
+export function guardModel(given: LanguageModel, run: GuardedRun, chunkMs: number | undefined): Model {
   const model = resolveModel(given);
 
   async function permittedCall(params: CallOptions): Promise<CallOptions> {
@@ -61,7 +61,7 @@ export function guardModel(given: LanguageModel, run: GuardedRun): Model {
       },
       async wrapStream({ doStream, params: { abortSignal } }) {
         const result = await doStream();
-        const gathered = await GatheredStream.from(result.stream, abortSignal);
+        const gathered = await GatheredStream.from(result.stream, abortSignal, chunkMs);
         // Nothing of a call that failed is let out, since there is no whole response to judge.
         const content = gathered.errors.length > 0 ? [] : await permittedContent(gathered, abortSignal);
         return { ...result, stream: gathered.release(content) };

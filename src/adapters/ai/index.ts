@@ -23,12 +23,12 @@ function guardedAgent(options: GuardOptions): unknown {
     }
 
     override generate(given: Parameters<ToolLoopAgent['generate']>[0]): ReturnType<ToolLoopAgent['generate']> {
-      const call = new GuardedCall(options, given.abortSignal);
+      const call = new GuardedCall(options, { ...given, timeout: given.timeout ?? this.#settings.timeout });
       return call.run.until(this.#agentFor(call).generate(given), given.abortSignal);
     }
 
     override stream(given: Parameters<ToolLoopAgent['stream']>[0]): ReturnType<ToolLoopAgent['stream']> {
-      const call = new GuardedCall(options, given.abortSignal);
+      const call = new GuardedCall(options, { ...given, timeout: given.timeout ?? this.#settings.timeout });
       return this.#agentFor(call).stream(call.streamSettings(given as StreamSettings) as typeof given);
     }
 
@@ -48,11 +48,11 @@ export function guard(given: GuardOptions): Guarded {
   const options = parseConfig(guardSchema, given, 'guard');
   return {
     generateText(settings) {
-      const call = new GuardedCall(options, settings.abortSignal);
+      const call = new GuardedCall(options, settings);
       return call.run.until(generateText(call.settings(settings as Settings) as typeof settings), settings.abortSignal);
     },
     streamText(settings) {
-      const call = new GuardedCall(options, settings.abortSignal);
+      const call = new GuardedCall(options, settings);
       return streamText(call.streamSettings(call.settings(settings as Settings) as StreamSettings) as typeof settings);
     },
     ToolLoopAgent: guardedAgent(options) as typeof ToolLoopAgent,

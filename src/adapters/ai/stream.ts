@@ -1,4 +1,5 @@
 /** A model's stream is gathered whole, and what is let out is written anew from what was judged. */
+import { TimedOut } from '../../support/deadline.js';
 import type { Generated, Model, Part } from './content.js';
 
 type Streamed = Awaited<ReturnType<Model['doStream']>>['stream'];
@@ -16,9 +17,20 @@ export class GatheredStream {
   readonly #prose = new Map<string, Prose>();
   readonly #inputStarts = new Map<string, Of<'tool-input-start'>>();
 
-  static async from(stream: Streamed, signal: AbortSignal | undefined): Promise<GatheredStream> {
-    const gathered = new GatheredStream();
-    await stream.pipeTo(new WritableStream({ write: (chunk) => gathered.#add(chunk) }), { signal });
+  /** The SDK sees no chunk until all have come, so its limit on the time between two is kept here. */
+  static async from(
+    stream: Streamed,
+    signal: AbortSignal | undefined,
+    chunkMs: number | undefined,
+  ): Promise<GatheredStream> {
+    const [gathered, stalled] = [new GatheredStream(), new AbortController()];
+    const timer = chunkMs === undefined ? undefined : setTimeout(() => stalled.abort(new TimedOut(chunkMs)), chunkMs);
+    const write = (chunk: Chunk): void => {
+      timer?.refresh();
+      gathered.#add(chunk);
+    };
+    const stop = signal && timer ? AbortSignal.any([signal, stalled.signal]) : (signal ?? stalled.signal);
+    await stream.pipeTo(new WritableStream({ write }), { signal: stop }).finally(() => clearTimeout(timer));
     return gathered;
   }
 

@@ -36,14 +36,21 @@ class Echo extends BaseChatModel {
   override async *_streamResponseChunks(
     ...[, , runManager]: Parameters<BaseChatModel['_generate']>
   ): AsyncGenerator<ChatGenerationChunk> {
-    const { id, content, text, tool_calls = [], usage_metadata, response_metadata } = this.answer;
+    const { id, content, text, tool_calls = [], usage_metadata, response_metadata, additional_kwargs } = this.answer;
     const tool_call_chunks = tool_calls.map(({ id, name, args }, index) => ({
       id,
       name,
       index,
       args: JSON.stringify(args),
     }));
-    const message = new AIMessageChunk({ id, content, tool_call_chunks, usage_metadata, response_metadata });
+    const message = new AIMessageChunk({
+      id,
+      content,
+      tool_call_chunks,
+      usage_metadata,
+      response_metadata,
+      additional_kwargs,
+    });
     const chunk = new ChatGenerationChunk({ text, message });
     await runManager?.handleLLMNewToken(text, undefined, undefined, undefined, undefined, { chunk });
     yield chunk;

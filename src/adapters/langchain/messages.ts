@@ -15,8 +15,13 @@ export interface ShownMessage {
   content: unknown;
   tool_calls?: ToolCall<unknown>[];
   tool_call_id?: string;
+  name?: string;
+  status?: string;
 }
 
+const REASONING = 'reasoning_content';
+/** Blocks that repeat a tool call. A provider's class writes them anew from `tool_calls`. */
+const CALL_BLOCKS = /^(tool_use|tool_call|tool_call_chunk|invalid_tool_call|function_call|functionCall)$/;
 const ROLES: Record<string, string> = { human: 'user', ai: 'assistant' };
 
 const callsOf = ({ tool_calls = [] }: AIMessage): ToolCall<unknown>[] =>
@@ -31,7 +36,9 @@ export function asContent(value: unknown): BaseMessage['content'] {
 export function showMessage(message: BaseMessage): ShownMessage {
   const shown: ShownMessage = { role: ROLES[message.type] ?? message.type, content: message.content };
   if (AIMessage.isInstance(message) && message.tool_calls?.length) shown.tool_calls = callsOf(message);
-  if (ToolMessage.isInstance(message)) shown.tool_call_id = message.tool_call_id;
+  if (ToolMessage.isInstance(message))
+    Object.assign(shown, { tool_call_id: message.tool_call_id, status: message.status });
+  if (message.name !== undefined) shown.name = message.name;
   return shown;
 }
 
@@ -44,11 +51,22 @@ export function messagesFrom(passed: ShownMessage[], shown: ShownMessage[], orig
   );
 }
 
+/** The content, with what a message says apart from it as further blocks. */
+function wholeContent({ content, additional_kwargs, invalid_tool_calls = [] }: AIMessage): unknown {
+  const reasoning = additional_kwargs.reasoning_content;
+  if (!reasoning && invalid_tool_calls.length === 0) return content;
+  return [
+    ...(reasoning ? [{ type: REASONING, reasoning }] : []),
+    ...(typeof content === 'string' ? [{ type: 'text', text: content }] : content),
+    ...invalid_tool_calls.map((call) => ({ ...call, type: 'invalid_tool_call' })),
+  ];
+}
+
 export function showResponse(message: AIMessage): Response {
   const tool_calls = callsOf(message);
   const { finish_reason, stop_reason } = message.response_metadata as Record<string, unknown>;
   const reason = finish_reason ?? stop_reason ?? (tool_calls.length > 0 ? 'tool_calls' : 'stop');
-  return { content: message.content, tool_calls, finish_reason: String(reason) };
+  return { content: wholeContent(message), tool_calls, finish_reason: String(reason) };
 }
 
 /** In place, since the agent may hold the message already. `lc_kwargs` is what a checkpoint stores of it. */
@@ -60,12 +78,16 @@ export function rewrite<Message extends BaseMessage>(message: Message, members: 
 /** Also clears the members in which a provider repeats the content. */
 export function rewriteAnswer(message: AIMessage, { content, tool_calls }: Omit<Response, 'finish_reason'>): void {
   const { model_provider, model_name } = message.response_metadata;
+  const given = asContent(content ?? '');
+  const blocks = typeof given === 'string' ? [] : given;
+  const reasoning = blocks.find(({ type }) => type === REASONING)?.reasoning;
   rewrite(message, {
-    content: asContent(content ?? ''),
+    content:
+      typeof given === 'string' ? given : blocks.filter(({ type }) => type !== REASONING && !CALL_BLOCKS.test(type)),
     tool_calls: tool_calls.map((call) => ({ ...call, type: 'tool_call' })),
     ...('tool_call_chunks' in message && { tool_call_chunks: [] }),
     invalid_tool_calls: [],
-    additional_kwargs: {},
+    additional_kwargs: reasoning ? { reasoning_content: reasoning } : {},
     response_metadata: { model_provider, model_name },
   });
   delete message.lc_kwargs.contentBlocks;

@@ -1,6 +1,6 @@
-import { AIMessage, type BaseMessage, SystemMessage } from '@langchain/core/messages';
+import { AIMessage, type BaseMessage, SystemMessage, type ToolMessage } from '@langchain/core/messages';
 import type { ModelRequest } from 'langchain';
-import { parseJson } from '../../record/json.js';
+import { isObject, parseJson } from '../../record/json.js';
 import type { GuardedRun } from '../guarded-run.js';
 import { HeldStream } from './held-stream.js';
 import { messagesFrom, rewriteAnswer, showMessage, showResponse } from './messages.js';
@@ -53,9 +53,12 @@ async function judgeStructured(
   given: Structured,
   signal?: AbortSignal,
 ): Promise<Structured> {
-  const answer = given.messages[0] as AIMessage;
+  const [answer, receipt] = given.messages as [AIMessage, ToolMessage?];
   const wasChanged = await judgeAnswer(run, model, answer, signal);
-  const structure = wasChanged ? (answer.tool_calls?.[0]?.args ?? parseJson(answer.text)) : given.structuredResponse;
+  // With a receipt, the structure came as a tool call, and any text stands beside it.
+  if (receipt) await judgeText(run, answer, signal);
+  const call = answer.tool_calls?.find(({ id }) => id === receipt?.tool_call_id);
+  const structure = wasChanged ? (receipt ? call?.args : parseJson(answer.text)) : given.structuredResponse;
   const structuredResponse = await run.output(structure, signal);
   if (structuredResponse === given.structuredResponse) return given;
   // The agent has repeated the structure in each of its messages.
@@ -72,11 +75,20 @@ export async function guardModelCall(
 ): Promise<AIMessage> {
   const [model, { signal }, stream] = [nameOf(request.model), request.runtime, new HeldStream()];
   const permitted = await permittedRequest(run, model, request);
-  let result: AIMessage | Structured = await handler(permitted);
-  if (AIMessage.isInstance(result)) {
-    await judgeAnswer(run, model, result, signal);
-    await judgeText(run, result, signal);
-  } else result = await judgeStructured(run, model, result as Structured, signal);
+  const judge = async (answer: AIMessage): Promise<void> => {
+    await judgeAnswer(run, model, answer, signal);
+    await judgeText(run, answer, signal);
+  };
+  let result: AIMessage | Structured;
+  try {
+    result = await handler(permitted);
+  } catch (error) {
+    // An answer that does not fit the response format reaches the caller inside the error.
+    if (isObject(error) && AIMessage.isInstance(error.aiMessage)) await judge(error.aiMessage);
+    throw error;
+  }
+  if (AIMessage.isInstance(result)) await judge(result);
+  else result = await judgeStructured(run, model, result as Structured, signal);
   const answer = 'structuredResponse' in result ? (result.messages[0] as AIMessage) : result;
   await stream.tellAnswer(request.model.getName(), permitted.messages, answer);
   return result as AIMessage;

@@ -46,6 +46,11 @@ function showResult(result: Result): Shown {
   };
 }
 
+/** Whether the agent gives this result to its caller as its answer. */
+function isAnswer({ tool }: ToolCallRequest, result: Result | undefined): result is ToolMessage {
+  return isObject(tool) && tool.returnDirect === true && ToolMessage.isInstance(result) && result.status !== 'error';
+}
+
 /** A deny and a failure each become an error message for the model, as a failure does with no middleware. */
 export async function guardToolCall(
   run: GuardedRun,
@@ -77,6 +82,10 @@ export async function guardToolCall(
   } catch (error) {
     if (interrupt || runtime.signal?.aborted) throw interrupt ?? error;
     result = new ToolMessage({ tool_call_id: id, name, status: 'error', content: messageOf(error) });
+  }
+  if (isAnswer(request, result)) {
+    const passed = await run.output(result.content, runtime.signal);
+    if (passed !== result.content) rewrite(result, { content: asContent(passed) });
   }
   await tellResult?.(result);
   return result as Result;

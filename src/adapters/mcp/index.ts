@@ -10,10 +10,10 @@ import type {
   ServerRequest,
 } from '@modelcontextprotocol/sdk/types.js';
 import { isObject } from '../../record/json.js';
-import { ConfigError, parseConfig } from '../../support/config.js';
+import { ConfigError } from '../../support/config.js';
 import { SessionSpan } from '../../tracing/session-spans.js';
 import { GuardedRun, isStop, misshapen } from '../guarded-run.js';
-import { type GuardOptions as RunOptions, type SharedGuardOptions, sharedGuardSchema } from '../options.js';
+import { optionsByRequest, type GuardOptions as RunOptions, type SharedGuardOptions } from '../options.js';
 
 type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
 type Handler = (request: CallToolRequest, extra: Extra) => CallToolResult | Promise<CallToolResult>;
@@ -37,11 +37,19 @@ async function perform(
     await run.refuseTool(id, name, 'the result of a task is fetched apart from its call, where no guard sees it');
     return handler(request, extra);
   }
-  const execute: (permitted: typeof args) => ReturnType<Handler> = (permitted) =>
-    handler(permitted === given ? request : { ...request, params: { ...params, arguments: permitted } }, extra);
+  let original: CallToolResult | undefined;
+  const execute = async (permitted: typeof args): Promise<CallToolResult> => {
+    original = await handler(
+      permitted === given ? request : { ...request, params: { ...params, arguments: permitted } },
+      extra,
+    );
+    return original;
+  };
   const result = await run.tool({ id, name, args }, execute, { signal, isFailure: ({ isError }) => isError === true });
   const output: unknown = await run.output(result, signal);
-  if (typeof output === 'string') return textResult(output);
+  // A client takes a result without the structure that its tool promises only as an error.
+  const isError = original?.isError === true || original?.structuredContent !== undefined;
+  if (typeof output === 'string') return { ...textResult(output), isError };
   if (isObject(output)) return output as CallToolResult;
   throw misshapen('post_tool_call', 'the result as an object or as text');
 }
@@ -69,7 +77,7 @@ async function guardCall(
 
 /** Makes each tool call of the server one guarded session. Call it before the first tool is registered. Throws `ConfigError`. */
 export function guardServer<Given extends McpServer | Server>(given: Given, guardOptions: GuardOptions): Given {
-  const { caller, ...options } = parseConfig(sharedGuardSchema, guardOptions, 'guardServer');
+  const optionsFor = optionsByRequest(guardOptions, 'guardServer');
   const server: Server = 'server' in given ? given.server : given;
   try {
     server.assertCanSetRequestHandler('tools/call');
@@ -81,7 +89,7 @@ export function guardServer<Given extends McpServer | Server>(given: Given, guar
     (request, extra) => {
       // Whoever knows a transport's session id can use that session, so only its hash is recorded.
       const conversationId = extra.sessionId && hash('sha256', extra.sessionId).slice(0, 32);
-      return guardCall({ conversationId, ...options, ...caller?.(extra) }, handler, request, extra);
+      return guardCall({ conversationId, ...optionsFor(extra) }, handler, request, extra);
     };
   const setHandler = server.setRequestHandler.bind(server) as (schema: unknown, handler: unknown) => void;
   const isToolCall = (schema: unknown): boolean =>

@@ -41,7 +41,7 @@ const placeOf = ({ id, record }: Entry): Stretch['first'] => ({
 });
 
 export class SequenceWatch {
-  readonly counts = { gaps: 0, conflicts: 0, unjudged: 0 };
+  readonly counts = { gaps: 0, conflicts: 0, unjudged: 0, untold: 0 };
   #findings: Finding[] = [];
   /** A session, a sequence and an id in each slot. A newer entry that falls on a slot takes it. */
   readonly #ids = new Float64Array(3 * MOST.rememberedIds).fill(-1);
@@ -156,5 +156,6 @@ export class SequenceWatch {
     const { session_id, entry_id, trace_id } = place;
     if (this.#findings.length < MOST.findingsHeld)
       this.#findings.push({ notice, count, session_id, sequence, entry_id, trace_id });
+    else this.counts.untold++;
   }
 }

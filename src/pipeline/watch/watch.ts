@@ -9,6 +9,10 @@ import type { PipelineStats } from '../stats.js';
 import { type Finding, SequenceWatch } from './sequence-watch.js';
 
 const LOOK_EVERY_MS = 1000;
+/** After a restart, for senders' retries and for their clocks. */
+const SETTLING_MS = 5 * 60_000;
+/** How long a sender that was made to wait may take to try again. */
+const BACKOFF_MS = 10_000;
 
 export const watchSchema = z.strictObject({
   /** The word that every record of a session passes this pipeline, unfiltered. Only then is a missing number a gap. */
@@ -26,7 +30,7 @@ export interface Watched {
   hasPredecessor: boolean;
   stats(): PipelineStats;
   /** Gives whether the spool took them. */
-  publish(notices: Notice[]): boolean;
+  publish(notices: readonly Notice[]): boolean;
 }
 
 const idOf = (...parts: unknown[]): string => hash('sha256', parts.join(' ')).slice(0, 32);
@@ -40,40 +44,63 @@ export class Watch {
   readonly #timer: NodeJS.Timeout;
   #beats = 0;
   #beatAt = -Infinity;
-  #concludedAt: number | undefined;
+  /** Runs only while nothing keeps senders waiting, since what is missing may be what waits. */
+  #clock = 0;
+  #tickedAt = performance.now();
+  #delayedAt = -Infinity;
+  #lastWord: string | undefined;
 
   constructor(
     private readonly settings: z.output<typeof watchSchema>,
     private readonly watched: Watched,
     private readonly log: Log,
   ) {
-    const blindUntil = watched.isService && watched.hasPredecessor ? Date.now() : -Infinity;
+    const blindUntil =
+      watched.isService && watched.hasPredecessor ? Date.now() + Math.min(SETTLING_MS, settings.lateMs) : -Infinity;
     this.sequences = new SequenceWatch(settings.wholeSessions, blindUntil);
     const everyMs = Math.min(LOOK_EVERY_MS, settings.lateMs, settings.heartbeatMs);
     this.#timer = setInterval(() => this.look(), everyMs).unref();
   }
 
   see(entries: readonly Entry[]): void {
-    const time = performance.now();
+    const time = this.#tick();
     for (const entry of entries) this.sequences.add(entry, time);
   }
 
+  /** A sender has been made to wait. */
+  delay(): void {
+    this.#tick();
+    this.#delayedAt = performance.now();
+  }
+
+  /** Passes on notices that cannot be made again, and counts those that the spool does not take. */
+  forward(notices: readonly Notice[]): void {
+    if (notices.length > 0 && !this.watched.publish(notices)) this.sequences.counts.untold += notices.length;
+  }
+
   look(): void {
-    this.#report(performance.now() - this.settings.lateMs);
+    this.#report(this.#tick() - this.settings.lateMs);
     if (performance.now() - this.#beatAt >= this.settings.heartbeatMs) this.#beat({ isLast: false });
   }
 
   /** Says the last word, unless it has been said and nothing has happened since. */
   conclude(): void {
-    this.#report(this.watched.isService ? performance.now() - this.settings.lateMs : Infinity);
-    const { accepted, refused } = this.watched.stats();
-    if (this.#concludedAt === accepted + refused) return;
+    this.#report(this.watched.isService ? this.#tick() - this.settings.lateMs : Infinity);
+    const { accepted, refused, dropped } = this.#counts();
+    if (this.#lastWord === [accepted, refused, dropped].join()) return;
     this.#beat({ isLast: true });
-    this.#concludedAt = accepted + refused;
+    this.#lastWord = [accepted, refused, dropped].join();
   }
 
   stop(): void {
     clearInterval(this.#timer);
+  }
+
+  #tick(): number {
+    const time = performance.now();
+    this.#clock += Math.max(0, time - Math.max(this.#tickedAt, this.#delayedAt + BACKOFF_MS));
+    this.#tickedAt = time;
+    return this.#clock;
   }
 
   #report(holesSeenBy: number): void {
@@ -81,7 +108,7 @@ export class Watch {
     for (const finding of findings) this.#logFinding(finding);
     // Any instance gives one finding the same id.
     const notices = findings.map((finding) => this.#notice(idOf(finding.notice, finding.entry_id), finding));
-    if (notices.length > 0) this.watched.publish(notices);
+    this.forward(notices);
     for (const { total, ...loss } of lossesIn(this.watched.stats())) {
       const key = `${loss.notice} ${loss.exporter}`;
       const count = total - (this.#told.get(key) ?? 0);
@@ -100,24 +127,30 @@ export class Watch {
     this.log.write('error', notice, `pipeline "${this.watched.name}" found ${what}`);
   }
 
-  #beat({ isLast }: { isLast: boolean }): void {
+  #counts(): Counts {
     const stats = this.watched.stats();
     const total = (kind: Notice['notice']): number =>
       lossesIn(stats).reduce((sum, { notice, total }) => sum + (notice === kind ? total : 0), 0);
-    const counts: Counts = {
+    const exporters = Object.values(stats.exporters);
+    return {
       accepted: stats.accepted,
       refused: total('refused'),
       filtered: stats.filtered,
       dropped: total('dropped'),
-      backlog: Math.max(...Object.values(stats.exporters).map(({ backlog }) => backlog)),
+      backlog: Math.max(...exporters.map(({ backlog }) => backlog)),
+      failing_seconds: Math.floor(Math.max(...exporters.map(({ failingMs }) => failingMs)) / 1000),
       ...this.sequences.counts,
     };
+  }
+
+  #beat({ isLast }: { isLast: boolean }): void {
+    const counts = this.#counts();
     const idAt = (beat: number): string => idOf(this.#instance, beat);
     const next_id = isLast ? undefined : idAt(this.#beats + 1);
     if (!this.watched.publish([this.#notice(idAt(this.#beats), { notice: 'heartbeat', counts, next_id })])) return;
     this.#beats++;
     this.#beatAt = performance.now();
-    this.#concludedAt = undefined;
+    this.#lastWord = undefined;
   }
 
   #notice(id: string, { notice, ...rest }: Omit<Notice, 'id' | 'observed_at' | 'pipeline' | 'instance'>): Notice {

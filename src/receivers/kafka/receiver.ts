@@ -11,6 +11,7 @@ import { milliseconds } from '../../support/config.js';
 import { deferred, unlessAborted, within } from '../../support/deadline.js';
 import { ignore, messageOf } from '../../support/errors.js';
 import { acceptPatiently } from '../retry.js';
+import { Overtaken } from './overtaken.js';
 
 const REJOIN_MS = 1000;
 const LEAVE_MS = 2000;
@@ -73,10 +74,16 @@ export class KafkaReceiver implements Receiver {
     crashed.promise.catch(ignore);
     consumer.on(consumer.events.CRASH, ({ payload }) => crashed.reject(payload.error));
     const join = async (): Promise<void> => {
+      const overtaken = new Overtaken(client.own(client.kafka.admin()), groupId);
+      await overtaken.start(topic);
       await consumer.connect();
       await consumer.subscribe({ topic, fromBeginning: true });
-      const eachBatch = (payload: EachBatchPayload): Promise<void> =>
-        this.#take(payload, consumer, intake, over.signal);
+      const eachBatch = async (payload: EachBatchPayload): Promise<void> => {
+        const missed = await overtaken.before(payload.batch);
+        if (missed > 0)
+          intake.lose(missed, `the topic's retention removed them from partition ${payload.batch.partition}`);
+        await this.#take(payload, consumer, intake, over.signal);
+      };
       await consumer.run({ autoCommit: false, eachBatch });
       await crashed.promise;
     };
