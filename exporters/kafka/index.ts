@@ -1,10 +1,24 @@
 import type { z } from 'zod';
 import { topicPlaces } from '../../src/kafka/config.js';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { kafkaSchema } from './config.js';
-import { KafkaExporter } from './exporter.js';
+import { ExporterThread } from '../../src/pipeline/exporter-thread.js';
+import { type KafkaConfig, kafkaSchema } from './config.js';
 
 export type KafkaExporterOptions = z.input<typeof kafkaSchema> & { id?: string };
+
+function create(config: KafkaConfig, id: string): Exporter {
+  const { sasl } = config;
+  // A function cannot leave its thread, so the worker asks for each token.
+  const giveToken = sasl?.mechanism === 'oauthbearer' && typeof sasl.token === 'function' ? sasl.token : undefined;
+  const plain = giveToken ? { ...config, sasl: { ...sasl, token: undefined } } : config;
+  const thread = new ExporterThread('exporters/kafka/worker.js', plain, giveToken && (() => giveToken()));
+  return {
+    id,
+    takesNotices: config.notices !== false,
+    export: (batch, { signal }) => thread.export(batch, signal),
+    close: () => thread.close(),
+  };
+}
 
 export const factory: Factory<Exporter, typeof kafkaSchema> = {
   type: 'kafka',
@@ -13,7 +27,7 @@ export const factory: Factory<Exporter, typeof kafkaSchema> = {
     [topic, ...(typeof notices === 'object' ? [notices.topic] : [])].flatMap((topic) =>
       topicPlaces({ brokers, topic }),
     ),
-  create: (config, id) => new KafkaExporter(id, config),
+  create,
 };
 
 export function kafkaExporter(options: KafkaExporterOptions): Exporter {

@@ -44,8 +44,6 @@ export function post(spans: ReadableSpan[], destination: Destination, signal: Ab
       const abort = (): void => void request.destroy(signal.reason);
       signal.addEventListener('abort', abort);
       request.on('close', () => signal.removeEventListener('abort', abort));
-      // A server that never answers must not keep a finished script alive.
-      request.on('socket', (socket) => socket.unref());
       request.on('error', reject);
       request.on('response', (response) => {
         let body = '';

@@ -2,15 +2,20 @@
 import avro from 'avsc';
 import { setMember } from '../record/json.js';
 
-/** The parts of avsc's decoding cursor and types that a container needs. */
+/** The parts of avsc's decoding cursor and types that are needed here. */
 interface Tap {
   buf: Buffer;
+  pos: number;
+  writeLong(value: number): void;
   readLong(): number;
   skipLong(): void;
   readString(): string;
 }
 interface Readable {
   _read(tap: Tap): unknown;
+}
+interface Writable {
+  _write(tap: Tap, value: unknown): void;
 }
 
 /** No item is smaller than a byte, so a count above the message's length is refused before it costs anything. */
@@ -57,9 +62,26 @@ const exactLong = avro.types.LongType.__with({
   compare: (a: number, b: number): number => Math.sign(a - b),
 });
 
+/** That costs a buffer for each number, so avsc's own way serves for the small ones, where it is right. */
+const long: avro.Type = Object.setPrototypeOf(
+  {
+    _write(tap: Tap, value: number): void {
+      if ((value | 0) === value) tap.writeLong(value);
+      else (exactLong as unknown as Writable)._write(tap, value);
+    },
+    _read(tap: Tap): unknown {
+      const [start, value] = [tap.pos, tap.readLong()];
+      if (tap.pos - start <= 4) return value;
+      tap.pos = start;
+      return (exactLong as unknown as Readable)._read(tap);
+    },
+  },
+  exactLong,
+);
+
 export function typeFor(schema: unknown): avro.Type {
   return avro.Type.forSchema(schema as avro.Schema, {
-    registry: { long: exactLong },
+    registry: { long },
     typeHook(inner, options) {
       const { type } = inner as { type?: unknown };
       if (type === 'array') return new BoundedArrayType(inner, options);

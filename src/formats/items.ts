@@ -37,6 +37,14 @@ export function mapItems<Result>(items: Buffer, read: (item: Buffer) => Result):
   return results;
 }
 
+/** Runs of at most `count` items, each of which is items again. */
+export function slicesOf(items: Buffer, count: number): Buffer[] {
+  const starts: number[] = [];
+  let index = 0;
+  forEachItem(items, (start) => index++ % count === 0 && starts.push(start - LENGTH_BYTES));
+  return starts.map((start, at) => items.subarray(start, starts[at + 1]));
+}
+
 /** With its length, so that it is items again. */
 export const firstItem = (items: Buffer): Buffer => items.subarray(0, LENGTH_BYTES + items.readUInt32LE(0));
 

@@ -7,6 +7,7 @@ const ALL = [
   'emission',
   'emission-memory',
   'sink',
+  'pause',
   'adapters',
   'ship',
   'encodings',
