@@ -9,7 +9,7 @@ const MAY_IMPORT = {
   'src/query': BASE,
   'processors/[^/]+': PLUGIN,
   'src/archive': [...BASE, 'src/formats', 'src/query', 'src/pipeline/contracts.ts'],
-  'exporters/[^/]+': [...PLUGIN, 'src/archive', 'src/pipeline/exporter-thread.ts'],
+  'exporters/[^/]+': [...PLUGIN, 'src/archive', 'src/pipeline/thread-exporter.ts'],
   'src/intercept': [...BASE, 'processors/projection/record.ts'],
   'src/receivers/[^/]+': [...PLUGIN, 'src/receivers/retry.ts'],
   'src/protocol': BASE,

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { topicPlaces } from '../../src/kafka/config.js';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { ExporterThread } from '../../src/pipeline/exporter-thread.js';
+import { ThreadExporter } from '../../src/pipeline/thread-exporter.js';
 import { type KafkaConfig, kafkaSchema } from './config.js';
 
 export type KafkaExporterOptions = z.input<typeof kafkaSchema> & { id?: string };
@@ -11,13 +11,12 @@ function create(config: KafkaConfig, id: string): Exporter {
   // A function cannot leave its thread, so the worker asks for each token.
   const giveToken = sasl?.mechanism === 'oauthbearer' && typeof sasl.token === 'function' ? sasl.token : undefined;
   const plain = giveToken ? { ...config, sasl: { ...sasl, token: undefined } } : config;
-  const thread = new ExporterThread('exporters/kafka/worker.js', plain, giveToken && (() => giveToken()));
-  return {
-    id,
+  return new ThreadExporter(id, {
+    script: 'exporters/kafka/worker.js',
+    config: plain,
     takesNotices: config.notices !== false,
-    export: (batch, { signal }) => thread.export(batch, signal),
-    close: () => thread.close(),
-  };
+    answer: giveToken && (() => giveToken()),
+  });
 }
 
 export const factory: Factory<Exporter, typeof kafkaSchema> = {

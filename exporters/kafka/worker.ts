@@ -1,6 +1,6 @@
 /** The thread in which kafkajs runs. */
 import { workerData } from 'node:worker_threads';
-import { serveExports } from '../../src/pipeline/exporter-thread.js';
+import { serveExports } from '../../src/pipeline/thread-exporter.js';
 import type { KafkaConfig } from './config.js';
 import { MessageMaker } from './message.js';
 import { TopicWriter } from './writer.js';

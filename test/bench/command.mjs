@@ -4,7 +4,7 @@ import { createWriteStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
-import { folder, round, seed, workloads } from './measure.mjs';
+import { folder, peakMegabytes, round, seed, workloads } from './measure.mjs';
 
 export const CLI = fileURLToPath(new URL('../../dist/src/cli/main.js', import.meta.url));
 export const COLLECTOR_CONFIG = fileURLToPath(new URL('collector.yaml', import.meta.url));
@@ -27,15 +27,14 @@ export async function timeCommand(args, count, isDone = () => false) {
     'records/s': round(count / seconds),
     'µs a record': round((seconds * 1e6) / count),
     'CPU µs a record': round((userCPUTime + systemCPUTime) / count),
-    // maxRSS would count the memory of this process, from before the exec.
-    'peak MB': round(/VmHWM:\s+(\d+)/.exec(memory)[1] / 1024),
+    'peak MB': peakMegabytes(memory),
   };
 }
 
-export function writeRecords(path, count) {
+export function writeRecords(path, count, records = workloads.records(count, seed)) {
   function* lines() {
     let chunk = '';
-    for (const record of workloads.records(count, seed)) {
+    for (const record of records) {
       chunk += `${JSON.stringify(record)}\n`;
       if (chunk.length < 1e6) continue;
       yield chunk;

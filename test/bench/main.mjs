@@ -4,6 +4,7 @@ import { cpus } from 'node:os';
 import { fileURLToPath } from 'node:url';
 
 const ALL = [
+  'start',
   'emission',
   'emission-memory',
   'sink',
@@ -12,7 +13,9 @@ const ALL = [
   'ship',
   'encodings',
   'journal',
+  'shapes',
   'collector',
+  'requests',
   'backlog',
   'archive',
 ];

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { shared } from '../servers/installed.mjs';
@@ -22,4 +24,14 @@ export async function microseconds(call) {
     samples.push(performance.now() - start);
   }
   return median(samples) * 1000;
+}
+
+/** From the text of /proc/PID/status. maxRSS would count the memory of the parent, from before the exec. */
+export const peakMegabytes = (status) => round(/VmHWM:\s+(\d+)/.exec(status)[1] / 1024);
+
+/** The URL of a server that acknowledges any OTLP request, and does not keep the process alive. */
+export async function otlpBackend() {
+  const server = createServer((request, response) => request.resume().on('end', () => response.end('{}')));
+  await once(server.listen(0, '127.0.0.1').unref(), 'listening');
+  return `http://127.0.0.1:${server.address().port}`;
 }

@@ -1,19 +1,18 @@
 // An application that emits ten records each millisecond: steadily, and then through an outage of its destination.
-import { mkdtempSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { AgentContextBuilder, allow, InterceptionEmitter, openPipeline } from 'verdictlog';
+import { folder, peakMegabytes } from './measure.mjs';
 
-const { type, options, folder } = JSON.parse(process.argv[2]);
+const { type, options } = JSON.parse(process.argv[2]);
 const exporter = type && (await import(`verdictlog/exporters/${type}`))[`${type}Exporter`](options);
 let isDown = false;
 const send = exporter?.export.bind(exporter);
 if (exporter) exporter.export = (...given) => (isDown ? Promise.reject(new Error('down')) : send(...given));
 const logger = { info() {}, warn() {}, error: console.error };
 const watch = { wholeSessions: options?.notices === true };
-const audit =
-  type && (await openPipeline({ directory: mkdtempSync(join(folder, 'state')), exporters: [exporter], logger, watch }));
+const audit = type && (await openPipeline({ directory: folder, exporters: [exporter], logger, watch }));
 const emitter = new InterceptionEmitter({ sink: audit?.sink }).register({ intercept: allow }, 'all');
 
 let [count, contexts] = [0, undefined];
@@ -51,6 +50,6 @@ console.log(
     'steady, p99.9 ms': steady.p999,
     'steady, longest ms': steady.longest,
     'after an outage, longest ms': recovering.longest,
-    'peak MB': Math.round(process.resourceUsage().maxRSS / 1024),
+    'peak MB': peakMegabytes(readFileSync('/proc/self/status', 'utf8')),
   }),
 );

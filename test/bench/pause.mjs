@@ -1,17 +1,13 @@
 // The pauses of an application's event loop at 10,000 records a second, by exporter, each in a process of its own.
 import { execFile } from 'node:child_process';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { startKafka } from '../servers/kafka.mjs';
-import { folder } from './measure.mjs';
+import { folder, otlpBackend } from './measure.mjs';
 
 const kafka = await startKafka();
-const backend = createServer((request, response) => request.resume().on('end', () => response.end('{}')));
-await once(backend.listen(0, '127.0.0.1'), 'listening');
-const otlp = { endpoint: `http://127.0.0.1:${backend.address().port}` };
+const otlp = { endpoint: await otlpBackend() };
 const topic = { brokers: kafka.brokers, topic: await kafka.createTopic() };
 
 const SIDES = {
@@ -27,11 +23,10 @@ try {
   const rows = {};
   for (const [name, side] of Object.entries(SIDES)) {
     const app = fileURLToPath(new URL('pause-app.mjs', import.meta.url));
-    const { stdout } = await promisify(execFile)(process.execPath, [app, JSON.stringify({ ...side, folder })]);
+    const { stdout } = await promisify(execFile)(process.execPath, [app, JSON.stringify(side)]);
     rows[name] = JSON.parse(stdout);
   }
   console.table(rows);
 } finally {
-  backend.close();
   await kafka.stop();
 }

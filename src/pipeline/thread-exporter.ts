@@ -5,27 +5,43 @@ import { Channel } from '../support/channel.js';
 import { unlessAborted } from '../support/deadline.js';
 import { ignore, messageOf } from '../support/errors.js';
 import { packageFile } from '../support/files.js';
-import type { Batch, Refusal } from './contracts.js';
+import type { Batch, ExportContext, Exporter, Refusal } from './contracts.js';
 
 /** A batch in the thread. Its entries are only `avro`, which is the thread's own. */
 export type Job = Pick<Batch, 'spans' | 'notices'> & { avro: Buffer };
 type Posted = Omit<Job, 'avro'> & { avro: ArrayBuffer };
 
+interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices'> {
+  /** A built file of this package that calls `serveExports`. */
+  script: string;
+  config: unknown;
+  /** Serves what the script asks of the application's thread. */
+  answer?: () => unknown;
+}
+
 /**
  * Runs an exporter's work in a worker thread. There its client takes no time from the application, meets none of its
  * instrumentation, cannot keep its process alive, and can be stopped for certain.
  */
-export class ExporterThread {
+export class ThreadExporter implements Exporter {
+  readonly takesSpans: boolean;
+  readonly takesNotices: boolean;
   #running: { worker: Worker; channel: Channel<Posted, readonly Refusal[]> } | undefined;
 
-  /** `script` is a built file of this package that calls `serveExports`. `answer` serves what that asks of this thread. */
   constructor(
-    private readonly script: string,
-    private readonly config: unknown,
-    private readonly answer: () => unknown = ignore,
-  ) {}
+    readonly id: string,
+    private readonly options: ThreadOptions,
+  ) {
+    this.takesSpans = options.takesSpans ?? false;
+    this.takesNotices = options.takesNotices ?? false;
+  }
 
-  async export(batch: Batch, signal: AbortSignal): Promise<readonly Refusal[]> {
+  /** The thread loads its client while the application goes on, so the first batch does not wait for that. */
+  open(): void {
+    this.#running ??= this.#spawn();
+  }
+
+  async export(batch: Batch, { signal }: ExportContext): Promise<readonly Refusal[]> {
     signal.throwIfAborted();
     this.#running ??= this.#spawn();
     const { buffer: avro } = new Uint8Array(batch.avro ?? encodeEntries(batch.entries));
@@ -48,15 +64,15 @@ export class ExporterThread {
   }
 
   #spawn(): { worker: Worker; channel: Channel<Posted, readonly Refusal[]> } {
-    const worker = new Worker(join(dirname(packageFile('package.json')), 'dist', this.script), {
-      workerData: this.config,
+    const worker = new Worker(join(dirname(packageFile('package.json')), 'dist', this.options.script), {
+      workerData: this.options.config,
       // Its garbage is mostly small buffers, whose memory only a collection frees.
       resourceLimits: { maxYoungGenerationSizeMb: 12 },
       // The application's preloaded modules must not start a second time. kafkajs sets timers that newer Nodes warn of.
       execArgv: ['--no-warnings'],
       env: { ...process.env, NODE_OPTIONS: '' },
     });
-    const channel = new Channel<Posted, readonly Refusal[]>(worker, this.answer);
+    const channel = new Channel<Posted, readonly Refusal[]>(worker, this.options.answer ?? ignore);
     worker.on('error', (error) => {
       if (this.#running?.worker === worker) this.#running = undefined;
       channel.abandon(`its thread failed: ${messageOf(error)}`);
