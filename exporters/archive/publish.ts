@@ -1,12 +1,11 @@
 import { existsSync, readdirSync } from 'node:fs';
-import { rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Archive } from '../../src/archive/archive.js';
 import type { Checkpoint } from '../../src/archive/checkpoint.js';
 import { padded } from '../../src/archive/layout.js';
 import type { KafkaConnection } from '../../src/kafka/config.js';
 import { ConfigError } from '../../src/support/config.js';
-import { makeDirectory, syncDirectory } from '../../src/support/files.js';
+import { makeDirectory, replaceFile } from '../../src/support/files.js';
 
 /** A writer that went on from an older state would discard what came after it, and contradict what it has published. */
 export function checkNotBehind(directory: string, archive: Archive | undefined): void {
@@ -22,11 +21,8 @@ export function checkNotBehind(directory: string, archive: Archive | undefined):
 export async function publishToFolder(directory: string, { size, ledger, hash, note }: Checkpoint): Promise<void> {
   // With the hash in its name, a rewritten history cannot replace the checkpoint that contradicts it.
   const name = `${padded(size)}-${padded(ledger, 8)}-${Buffer.from(hash, 'base64').toString('hex', 0, 8)}.checkpoint`;
-  const draft = join(directory, `.${name}`);
   makeDirectory(directory);
-  await writeFile(draft, note, { flush: true });
-  await rename(draft, join(directory, name));
-  syncDirectory(directory);
+  await replaceFile(join(directory, name), note, join(directory, `.${name}`));
 }
 
 export async function publishToKafka(to: KafkaConnection & { topic: string }, { note }: Checkpoint): Promise<void> {

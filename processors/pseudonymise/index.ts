@@ -1,34 +1,34 @@
 import { z } from 'zod';
 import type { Factory, Processor } from '../../src/pipeline/contracts.js';
-import { ConfigError, parseConfig } from '../../src/support/config.js';
+import { parseConfig } from '../../src/support/config.js';
 import { messageOf } from '../../src/support/errors.js';
 import { readSecret } from '../../src/support/secret.js';
 import { Pseudonyms } from './pseudonyms.js';
 
 const KEY_BYTES = 32;
 
+/** Gives the key, so that checking a config checks the key too. */
 const schema = z
   .strictObject({ key: z.string().optional(), keyFile: z.string().min(1).optional() })
-  .refine(({ key, keyFile }) => (key === undefined) !== (keyFile === undefined), 'give one of key and keyFile');
+  .refine(({ key, keyFile }) => (key === undefined) !== (keyFile === undefined), 'give one of key and keyFile')
+  .transform(({ key, keyFile }, context) => {
+    try {
+      return (key ?? readSecret(keyFile as string)).trim();
+    } catch (error) {
+      context.addIssue({ code: 'custom', path: ['keyFile'], message: messageOf(error) });
+      return z.NEVER;
+    }
+  })
+  // Random bytes would be read as text, in which many of them are one and the same character.
+  .refine(
+    (key) => /^[!-~]+$/.test(key) && key.length >= KEY_BYTES,
+    `the key must be one word of at least ${KEY_BYTES} ASCII characters, as from "openssl rand -hex 32"`,
+  );
 
 export type PseudonymiseOptions = z.input<typeof schema>;
 
-function keyFrom({ key, keyFile }: z.output<typeof schema>): string {
-  let text: string;
-  try {
-    text = (key ?? readSecret(keyFile as string)).trim();
-  } catch (error) {
-    throw new ConfigError(`pseudonymise.keyFile: ${messageOf(error)}`);
-  }
-  // Random bytes would be read as text, in which many of them are one and the same character.
-  if (/^[!-~]+$/.test(text) && text.length >= KEY_BYTES) return text;
-  throw new ConfigError(
-    `pseudonymise: the key must be one word of at least ${KEY_BYTES} ASCII characters, as from "openssl rand -hex 32"`,
-  );
-}
-
-function create(config: z.output<typeof schema>): Processor {
-  const pseudonyms = new Pseudonyms(keyFrom(config));
+function create(key: string): Processor {
+  const pseudonyms = new Pseudonyms(key);
   return ({ entries, spans, notices }) => ({
     entries: entries.map((entry) => pseudonyms.entry(entry)),
     spans: spans.map((span) => pseudonyms.span(span)),

@@ -43,7 +43,6 @@ export function newMessages<Message>(messages: Message[], isOld: (message: Messa
  * value that it was given, unless a transform changed it. On a deny it rejects.
  */
 export class GuardedRun {
-  readonly sessionId = randomUUID();
   readonly #emitter: InterceptionEmitter;
   readonly #contexts: AgentContextBuilder;
   #started: Promise<unknown> | undefined;
@@ -59,7 +58,7 @@ export class GuardedRun {
     private readonly trace?: TraceIds,
   ) {
     this.#emitter = emitter;
-    const { sessionId } = this;
+    const sessionId = randomUUID();
     this.#contexts = new AgentContextBuilder({ agentId, conversationId, tenantId, actor, framework, sessionId });
   }
 

@@ -1,10 +1,7 @@
 import { z } from 'zod';
-import type { AgentContextOptions } from '../intercept/builder.js';
+import { type Caller, callerSchema } from '../intercept/caller.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
 import { callable, parseConfig, withMethods } from '../support/config.js';
-
-/** Who a run is for. Each becomes a fact of its entries. */
-export type Caller = Pick<AgentContextOptions, 'conversationId' | 'tenantId' | 'actor'>;
 
 export interface GuardOptions extends Caller {
   emitter: InterceptionEmitter;
@@ -15,12 +12,6 @@ export interface GuardOptions extends Caller {
 export interface SharedGuardOptions<Request> extends GuardOptions {
   caller?: (request: Request) => Caller;
 }
-
-const callerSchema = z.strictObject({
-  conversationId: z.string().optional(),
-  tenantId: z.string().optional(),
-  actor: z.strictObject({ id: z.string(), kind: z.enum(['human', 'service', 'agent']).optional() }).optional(),
-});
 
 export const guardSchema = callerSchema.extend({
   emitter: withMethods<InterceptionEmitter>('emit'),

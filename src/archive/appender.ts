@@ -5,14 +5,14 @@ import { AVRO_HEADER_BYTES } from '../formats/avro-schema.js';
 import { forEachItem } from '../formats/items.js';
 import type { ExportContext } from '../pipeline/contracts.js';
 import { ignore } from '../support/errors.js';
-import { syncDirectory } from '../support/files.js';
+import { allEnded, syncDirectory } from '../support/files.js';
 import type { Archive } from './archive.js';
 import { RowBuilder, readHeading } from './block-index.js';
 import { Damage, type Segment } from './checkpoint.js';
 import { encodeBlock, encodeHeader, syncMarker } from './container.js';
 import { dataFile, indexFile, SEGMENTS } from './layout.js';
 import { LeafRange, leafHash, toBase64 } from './merkle.js';
-import { allEnded, type Store } from './store.js';
+import type { Store } from './store.js';
 
 /** A batch comes again only from a spool that was being delivered at the crash, so few are worth remembering. */
 const REMEMBERED_SPOOLS = 32;

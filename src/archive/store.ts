@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { chmodSync, closeSync, existsSync, openSync, rmSync, statSync, truncateSync } from 'node:fs';
-import { open, rename, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError } from '../support/config.js';
-import { makeDirectory, syncDirectory, tryLock } from '../support/files.js';
+import { makeDirectory, replaceFile, syncDirectory, tryLock } from '../support/files.js';
 import { Archive } from './archive.js';
 import { Damage, type Event, type HeadEvent, type Policy, type Segment, signCheckpoint } from './checkpoint.js';
 import type { SigningKey } from './keys.js';
@@ -12,12 +11,6 @@ import { dataFile, HEAD, indexFile, LEDGER, noteFile, SEGMENTS } from './layout.
 import { checkLeftovers } from './leftovers.js';
 
 const LOCK_POLL_MS = 2;
-
-/** As `Promise.all`, but no write is still under way when it rejects and the lock is given up. */
-export async function allEnded(writes: unknown[]): Promise<void> {
-  await Promise.allSettled(writes);
-  await Promise.all(writes);
-}
 
 /**
  * Changes an archive. Replacing the head is the one commit: whatever it does not name yet counts for nothing.
@@ -122,12 +115,7 @@ export class Store {
     return archive;
   }
 
-  async #replace(name: string, text: string, ready?: Promise<unknown>): Promise<void> {
-    const [draft, path] = [join(this.directory, 'draft'), join(this.directory, name)];
-    await allEnded([writeFile(draft, text, { flush: true }), ready]);
-    await rename(draft, path);
-    if (process.platform === 'win32') return;
-    const folder = await open(dirname(path), 'r');
-    await folder.sync().finally(() => folder.close());
+  #replace(name: string, text: string, ready?: Promise<unknown>): Promise<void> {
+    return replaceFile(join(this.directory, name), text, join(this.directory, 'draft'), ready);
   }
 }

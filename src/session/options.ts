@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { callerSchema } from '../intercept/caller.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
 import type { Journal } from '../journal/journal.js';
 import { withMethods } from '../support/config.js';
@@ -8,7 +9,7 @@ import { limitsSchema } from './budget.js';
 const id = z.string().min(1);
 const tracer = withMethods<Tracer>('observe');
 
-export const sessionSchema = z.strictObject({
+export const sessionSchema = callerSchema.extend({
   /** By default the journal's, or a new one. */
   id: id.optional(),
   journal: withMethods<Journal>('open').optional(),
@@ -17,9 +18,6 @@ export const sessionSchema = z.strictObject({
   limits: limitsSchema.prefault({}),
   /** Names the agent in records and spans. By default the roles, joined by `+`. */
   agentId: id.optional(),
-  tenantId: id.optional(),
-  actor: z.strictObject({ id, kind: z.enum(['human', 'service', 'agent']).optional() }).optional(),
-  conversationId: id.optional(),
 });
 
 export type SessionOptions = z.input<typeof sessionSchema>;

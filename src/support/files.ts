@@ -1,9 +1,12 @@
 import { closeSync, fsyncSync, mkdirSync, openSync, writeSync } from 'node:fs';
+import { open, rename, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import { ConfigError } from './config.js';
 
 const require = createRequire(import.meta.url);
+/** Windows cannot open a directory, and journals its entries by itself. */
+const CAN_SYNC_DIRECTORIES = process.platform !== 'win32';
 
 /**
  * Takes the kernel's exclusive lock on an open file, unless another descriptor has it, in any process.
@@ -22,8 +25,7 @@ export function tryLock(fd: number): boolean {
 
 /** Makes the creation, renaming or removal of a directory's files durable. */
 export function syncDirectory(path: string): void {
-  // Windows cannot open a directory, and journals its entries by itself.
-  if (process.platform === 'win32') return;
+  if (!CAN_SYNC_DIRECTORIES) return;
   const fd = openSync(path, 'r');
   try {
     fsyncSync(fd);
@@ -37,6 +39,24 @@ export function makeDirectory(path: string, mode?: number): void {
   const first = mkdirSync(resolve(path), { recursive: true, mode });
   if (first === undefined) return;
   for (let made = resolve(path); made.length >= first.length; made = dirname(made)) syncDirectory(dirname(made));
+}
+
+/** As `Promise.all`, but no write is still under way when it rejects, and a lock may be given up. */
+export async function allEnded(writes: unknown[]): Promise<void> {
+  await Promise.allSettled(writes);
+  await Promise.all(writes);
+}
+
+/**
+ * Durably puts `text` at `path`, whole or not at all, by way of the file `draft` on the same disk.
+ * It takes its place only once `ready` has resolved.
+ */
+export async function replaceFile(path: string, text: string, draft: string, ready?: Promise<unknown>): Promise<void> {
+  await allEnded([writeFile(draft, text, { flush: true }), ready]);
+  await rename(draft, path);
+  if (!CAN_SYNC_DIRECTORIES) return;
+  const folder = await open(dirname(path), 'r');
+  await folder.sync().finally(() => folder.close());
 }
 
 /** Writes every byte or throws: on a full disk, a single write may store a part and report no error. */

@@ -11,7 +11,7 @@ export interface Logger {
 type Level = keyof Logger;
 
 const toStandardError = (message: string): void => console.error('verdictlog: %s', message);
-export const defaultLogger: Logger = { info: toStandardError, warn: toStandardError, error: toStandardError };
+const defaultLogger: Logger = { info: toStandardError, warn: toStandardError, error: toStandardError };
 export const loggerSchema = withMethods<Logger>('info', 'warn', 'error').default(() => defaultLogger);
 
 const QUIET_MS = 10_000;

@@ -36,8 +36,8 @@ class Streaming extends BaseChatModel {
 
 const schema = z.object({ q: z.string() });
 const lookup = (execute, more) => tool((args, config) => execute(args, config), { name: 'lookup', schema, ...more });
-const calling = (calls) =>
-  new AIMessage({ content: '', tool_calls: calls.map((args, at) => ({ id: `c${at}`, name: 'lookup', args })) });
+const calling = (calls, name = 'lookup') =>
+  new AIMessage({ content: '', tool_calls: calls.map((args, at) => ({ id: `c${at}`, name, args })) });
 const asked = (content) => ({ messages: [{ role: 'user', content }] });
 
 const WAYS = {
@@ -155,7 +155,7 @@ test.each([
   ['output', '$target.content.q'],
 ])('a structured response is what passed %s', async (point, path) => {
   const [responseFormat] = toolStrategy(schema);
-  const model = fakeModel().respondWithTools([{ name: responseFormat.name, args: { q: CANARY } }]);
+  const model = fakeModel().respond(calling([{ q: CANARY }], responseFormat.name));
   const { agent } = agentWith(
     at(point, () => transform(path, 'hush')),
     { model, responseFormat: [responseFormat] },

@@ -4,16 +4,19 @@ import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { BUILT_IN } from '../../src/cli/components.js';
-import { configSchema } from '../../src/collector/config-schema.js';
 import { blocks } from '../helpers/docs.js';
 import { ROOT, scratch } from '../helpers/files.js';
 import { cli } from '../helpers/processes.js';
 import { CANARY } from '../helpers/records.js';
+import { configSchema } from './config-schema.js';
 
-function validate({ receivers = { otlp: null }, exporters = { file: { path: 'out.jsonl' } }, pipeline }) {
+function validate({ receivers = { otlp: null }, processors, exporters = { file: { path: 'out.jsonl' } }, pipeline }) {
   const cwd = scratch();
   const audit = { receivers: Object.keys(receivers), exporters: Object.keys(exporters), ...pipeline };
-  writeFileSync(join(cwd, 'c.yaml'), JSON.stringify({ receivers, exporters, service: { pipelines: { audit } } }));
+  writeFileSync(
+    join(cwd, 'c.yaml'),
+    JSON.stringify({ receivers, processors, exporters, service: { pipelines: { audit } } }),
+  );
   return cli(['validate', '--config', 'c.yaml'], { cwd });
 }
 
@@ -25,6 +28,7 @@ test.each([
   ['"filter" is not declared', { pipeline: { processors: ['filter'] } }],
   ['writes what the receiver', { receivers: { file: { path: './out.jsonl' } } }],
   ['writes what the receiver', { exporters: { otlp: { endpoint: 'http://localhost:4318' } } }],
+  ['processors.pseudonymise: the key must be', { processors: { pseudonymise: { key: `${CANARY} ${CANARY}` } } }],
   ['write a reference as', { receivers: { otlp: { auth: { tokens: [`\${${CANARY}}`] } } } }],
   ['a colon and a space', { receivers: { otlp: { tls: { [`passphrase:${CANARY}`]: null } } } }],
 ])('validate says %s', async (cause, config) => {
@@ -39,6 +43,19 @@ test.each([
   const path = join(scratch(), 'c.yaml');
   writeFileSync(path, text);
   expect((await cli(['validate', '--config', path])).stderr).toContain(cause);
+});
+
+test('validate names each file that cannot be read, which may yet be mounted, and passes', async () => {
+  const kafka = {
+    brokers: ['127.0.0.1:1'],
+    topic: 't',
+    tls: { caFile: 'ca.pme' },
+    sasl: { mechanism: 'oauthbearer', tokenFile: 'c.yaml' },
+  };
+  expect(await validate({ exporters: { kafka } })).toMatchObject({
+    status: 0,
+    stderr: expect.stringMatching(/^verdictlog: exporters.kafka.tls.caFile cannot be read here \(ENOENT\)\n$/),
+  });
 });
 
 test.each(['none', { tokens: ['t'] }])('another address is valid with auth %j', async (auth) => {

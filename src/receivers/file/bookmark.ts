@@ -1,9 +1,9 @@
-import { readFile, rename, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { parseJson } from '../../record/json.js';
 import { codeOf } from '../../support/errors.js';
-import { makeDirectory } from '../../support/files.js';
+import { makeDirectory, replaceFile } from '../../support/files.js';
 
 const bookmarkSchema = z.object({
   version: z.literal(1),
@@ -27,8 +27,6 @@ export async function loadBookmark(directory: string): Promise<Bookmark | undefi
   return bookmarkSchema.safeParse(parseJson(text)).data;
 }
 
-export async function saveBookmark(directory: string, bookmark: Bookmark): Promise<void> {
-  const draft = `${pathIn(directory)}.${process.pid}`;
-  await writeFile(draft, JSON.stringify(bookmark), { flush: true });
-  await rename(draft, pathIn(directory));
+export function saveBookmark(directory: string, bookmark: Bookmark): Promise<void> {
+  return replaceFile(pathIn(directory), JSON.stringify(bookmark), `${pathIn(directory)}.${process.pid}`);
 }

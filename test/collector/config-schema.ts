@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { ALWAYS_FIRST, serviceSchema } from './config.js';
-import type { Catalogue } from './declare.js';
+import { ALWAYS_FIRST, serviceSchema } from '../../src/collector/config.js';
+import type { Catalogue } from '../../src/collector/declare.js';
 
 const REFERENCE = { type: 'string', pattern: '\\$\\{env:' };
 
