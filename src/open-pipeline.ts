@@ -22,7 +22,16 @@ export interface Audit {
 }
 
 /** Rejects with `ConfigError` on a wrong option or an unwritable directory. No destination needs to be up. */
-export async function openPipeline(options: PipelineOptions = {}): Promise<Audit> {
+export function openPipeline(options: PipelineOptions = {}): Promise<Audit> {
+  // Otherwise a forgotten `await` would give an emitter no sink, and an agent would run with no trail.
+  return Object.defineProperty(open(options), 'sink', {
+    get(): never {
+      throw new ConfigError('openPipeline gives a promise: await it before you take its sink');
+    },
+  });
+}
+
+async function open(options: PipelineOptions): Promise<Audit> {
   const settings = parseConfig(pipelineSchema, options, 'openPipeline');
   if (settings.exporters.length === 0) {
     if (settings.directory === false) throw new ConfigError('openPipeline: with `directory: false`, give `exporters`');

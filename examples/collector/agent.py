@@ -9,17 +9,22 @@ OTEL_EXPORTER_OTLP_ENDPOINT names the collector, if it is not on localhost:4318.
 import asyncio
 import json
 import uuid
+from contextlib import nullcontext
 
 from agent_hooks import AgentContextBuilder, Decision, InterceptionBlocked, InterceptionEmitter, Verdict
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-# Here a record travels only on its span, so no span may be sampled out.
-provider = TracerProvider(sampler=ALWAYS_ON, resource=Resource.create({"service.name": "support-bot"}))
+# Here a record travels only on its span, so no span may be sampled out, and no event dropped.
+provider = TracerProvider(
+    sampler=ALWAYS_ON,
+    span_limits=SpanLimits(max_events=SpanLimits.UNSET),
+    resource=Resource.create({"service.name": "support-bot"}),
+)
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 tracer = provider.get_tracer("support-bot")
 
@@ -33,7 +38,10 @@ class NoTransfers:
 
 def add_to_span(record):
     event = {"agent_hooks.record": json.dumps(record.to_wire())}
-    trace.get_current_span().add_event("agent_hooks.interception", event)
+    span = trace.get_current_span()
+    # Outside a span, add_event would discard the record without a word.
+    with nullcontext(span) if span.is_recording() else tracer.start_span("policy") as carrier:
+        carrier.add_event("agent_hooks.interception", event)
 
 
 async def main():
@@ -43,7 +51,9 @@ async def main():
     contexts = AgentContextBuilder(agent_id="support", framework="custom", session_id=f"py-{uuid.uuid4().hex}")
 
     transfers = [("transfer", {"amount": amount}) for amount in (900, 500, 200, 100, 50)]
-    for number, (tool, args) in enumerate([("lookup", {"ssn": "000-12-3456"}), *transfers]):
+    for tool, args in [("lookup", {"ssn": "000-12-3456"}), *transfers]:
+        # The identity hashes this id, which no entry has. Were it predictable, short arguments could be guessed.
+        call_id = uuid.uuid4().hex
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool,
@@ -51,7 +61,7 @@ async def main():
         }
         with tracer.start_as_current_span(f"execute_tool {tool}", attributes=attributes):
             try:
-                await emitter.emit(contexts.pre_tool_call(call_id=f"call-{number}", name=tool, args=args))
+                await emitter.emit(contexts.pre_tool_call(call_id=call_id, name=tool, args=args))
                 print(f"{tool}: allowed")
             except InterceptionBlocked:
                 print(f"{tool}: denied")

@@ -60,6 +60,11 @@ export class ArchiveExporter implements Exporter {
       if (this.config.publish?.directory) checkNotBehind(this.config.publish.directory, archive);
       const unsigned = archive ? checkLeftovers(archive) : [];
       if (unsigned.length > 0) host.log('warn', `discards what an interrupted change left: ${unsigned.join(', ')}`);
+      if (!archive)
+        host.log(
+          'info',
+          `begins a new archive in ${directory}. For what a kafka receiver has read before, give it a new groupId`,
+        );
       const store = new Store(directory, keys, policy);
       const timer = setInterval(() => this.#startChores(), this.config.intervalMs).unref();
       this.#opened = { store, appender: new Appender(store), host, policy, nextKey: keys[1], lock, timer };

@@ -13,7 +13,7 @@ export function checkNotBehind(directory: string, archive: Archive | undefined):
     const [, size, ledger] = /^(\d+)-(\d+)-\w+\.checkpoint$/.exec(name) ?? [];
     if (Number(size) > (archive?.size ?? 0) || Number(ledger) > (archive?.notes.length ?? 0))
       throw new ConfigError(
-        `the archive is older than ${join(directory, name)}: restore its latest state, or give a new archive a new place to publish`,
+        `the archive is older than ${join(directory, name)}: restore its latest state, or give a new archive a new place to publish. Either way, give a kafka receiver a new groupId, so that it reads again what the archive lacks`,
       );
   }
 }

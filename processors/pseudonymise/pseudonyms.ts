@@ -7,6 +7,8 @@ import type { Entry, Facts, InterceptionRecord } from '../../src/record/types.js
 
 const PREFIX = 'pseudonym-';
 const PSEUDONYM = new RegExp(`^${PREFIX}[0-9a-f]{32}$`);
+
+export const isPseudonym = (value: string): boolean => PSEUDONYM.test(value);
 const FACTS = ['conversation', 'tenant', 'actor', 'approver'] as const;
 const ATTRIBUTES = ['session.id', GEN_AI.conversation];
 /** The ids of one session come again and again, and each identity twice. */
@@ -60,7 +62,7 @@ export class Pseudonyms {
 
   /** A pseudonym stays, since entries that were set aside come through again. */
   #of(value: string): string {
-    if (PSEUDONYM.test(value)) return value;
+    if (isPseudonym(value)) return value;
     let pseudonym = this.#recent.get(value);
     if (pseudonym === undefined) {
       pseudonym = `${PREFIX}${createHmac('sha256', this.#key).update(value).digest('hex').slice(0, 32)}`;

@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { context } from '@opentelemetry/api';
 import { AgentContextBuilder } from '../intercept/builder.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
-import { forLastWord } from '../intercept/emission.js';
+import { type EmitOptions, forLastWord } from '../intercept/emission.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
 import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
 import { InvalidValue } from '../intercept/host-error.js';
 import { isObject } from '../record/json.js';
-import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import type { Facts, InterceptionPoint, TraceIds } from '../record/types.js';
 import { ignore, isError, messageOf } from '../support/errors.js';
 import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
@@ -18,8 +18,14 @@ export interface Response {
   finish_reason: string;
 }
 
+/** In the trail, stands for a name that no tool has. A model or a client made that up, so it is a payload. */
+export const UNKNOWN_TOOL = '(unknown)';
+const factsFor = (isUnknown?: boolean): Facts | undefined => (isUnknown ? { tool: UNKNOWN_TOOL } : undefined);
+
 export interface ToolOptions<Result> {
   signal?: AbortSignal;
+  /** Interceptors still see its name. */
+  isUnknown?: boolean;
   /** For a framework whose tools report a failure in their result. */
   isFailure?(result: Result): boolean;
 }
@@ -69,7 +75,7 @@ export class GuardedRun {
   /** Emits once. Await it before anything else, so that a denied start stops it all. */
   start(tools: readonly string[], signal?: AbortSignal): Promise<unknown> {
     if (!this.#started) this.#spanContext = context.active();
-    this.#started ??= this.#emit(this.#contexts.agentStartup(tools), signal);
+    this.#started ??= this.#emit(this.#contexts.agentStartup(tools), { signal });
     return this.#started;
   }
 
@@ -104,18 +110,18 @@ export class GuardedRun {
   async tool<Args, Result>(
     { id, name, args }: ToolCall<Args>,
     execute: (args: Args) => PromiseLike<Result> | Result,
-    { signal, isFailure }: ToolOptions<Result> = {},
+    { signal, isUnknown, isFailure }: ToolOptions<Result> = {},
   ): Promise<Result> {
     // Arguments are an object, so any other value stands under `value`.
     const isWrapped = Object.prototype.toString.call(args) !== '[object Object]';
     const pre = this.#contexts.preToolCall(id, name, isWrapped ? { value: args } : (args as object));
-    const view = new JsonView(pre.target);
+    const [view, facts] = [new JsonView(pre.target), factsFor(isUnknown)];
     this.#toolsRunning++;
     try {
-      const json = await this.#emit(pre, signal, view);
+      const json = await this.#emit(pre, { signal, reader: view, facts });
       if (!isObject(json)) throw misshapen('pre_tool_call', 'the arguments as an object');
       const judge = async <Value>(value: Value, failed: boolean): Promise<Value> => {
-        const passed = await this.#pass(this.#contexts.postToolCall(id, name, json, value, failed), signal);
+        const passed = await this.#pass(this.#contexts.postToolCall(id, name, json, value, failed), signal, facts);
         return passed === null && value === undefined ? value : passed;
       };
       const permitted = view.restore(json);
@@ -134,14 +140,14 @@ export class GuardedRun {
   }
 
   /** For a call whose result the adapter would never see. Rejects, unless the emitter only evaluates. */
-  async refuseTool(id: string, name: string, cause: string): Promise<void> {
+  async refuseTool(id: string, name: string, isUnknown: boolean, cause: string): Promise<void> {
     // The emitter denies what it cannot read, with our own words for why.
     const unreadable = {
       get args(): never {
         throw new InvalidValue(cause);
       },
     };
-    await this.#emit(this.#contexts.preToolCall(id, name, unreadable));
+    await this.#emit(this.#contexts.preToolCall(id, name, unreadable), { facts: factsFor(isUnknown) });
   }
 
   /** Never rejects, and is safe twice. While tools run, the shutdown is left to the last of them. */
@@ -168,19 +174,22 @@ export class GuardedRun {
     return context.with(this.#spanContext, () => this.#emit(this.#contexts.agentShutdown(reason)).catch(ignore));
   }
 
-  async #pass<Target>(built: Envelope<InterceptionPoint, Target>, signal: AbortSignal | undefined): Promise<Target> {
+  async #pass<Target>(
+    built: Envelope<InterceptionPoint, Target>,
+    signal: AbortSignal | undefined,
+    facts?: Facts,
+  ): Promise<Target> {
     const view = new JsonView(built.target);
-    return view.restore(await this.#emit(built, signal, view));
+    return view.restore(await this.#emit(built, { signal, reader: view, facts }));
   }
 
   async #emit(
     built: Envelope<InterceptionPoint, unknown>,
-    signal?: AbortSignal,
-    reader?: JsonView<unknown>,
+    { signal, reader, facts }: EmitOptions = {},
   ): Promise<unknown> {
     if (this.trace) built.trace = this.trace;
     try {
-      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal), reader })).target;
+      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal), reader, facts })).target;
     } finally {
       signal?.throwIfAborted();
     }

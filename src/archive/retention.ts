@@ -1,7 +1,7 @@
 import { ConfigError } from '../support/config.js';
 import { Archive } from './archive.js';
 import { search } from './blocks.js';
-import type { Segment } from './checkpoint.js';
+import type { Scope, Segment } from './checkpoint.js';
 import { endOf } from './period.js';
 import type { Store } from './store.js';
 
@@ -18,9 +18,13 @@ export function checkPeriod(period: string, minimum: string): void {
     throw new ConfigError(`a retention of ${period} is under the archive's minimum of ${minimum}`);
 }
 
+export async function matchesAny(archive: Archive, scope: Scope, segments = archive.kept): Promise<boolean> {
+  for await (const _ of search(archive, scope, segments)) return true;
+  return false;
+}
+
 async function holdOn(archive: Archive, segment: Segment): Promise<number | undefined> {
-  for (const { id, scope } of archive.holds.values())
-    for await (const _ of search(archive, scope, [segment])) return id;
+  for (const { id, scope } of archive.holds.values()) if (await matchesAny(archive, scope, [segment])) return id;
   return undefined;
 }
 

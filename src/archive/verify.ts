@@ -113,7 +113,6 @@ export async function verifyArchive(
   } catch (error) {
     noteFault(error);
   }
-  if (published?.length === 0) faults.push('no checkpoint has been published there');
 
   const claims: Claims = new Map();
   const expect = (name: string, { size, root }: Checkpoint): void => {

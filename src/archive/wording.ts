@@ -16,7 +16,11 @@ export function scopeText(criteria: Criteria): string {
 }
 
 /** The first line is the verdict. */
-export function statusLines(archive: Archive, { faults, unsigned, witnessed, findings }: Verification): string[] {
+export function statusLines(
+  archive: Archive,
+  { faults, unsigned, witnessed, findings }: Verification,
+  mayName = (_session: string): boolean => true,
+): string[] {
   if (faults.length > 0) {
     const more = faults.length > NAMED_FAULTS ? [`And ${faults.length - NAMED_FAULTS} more.`] : [];
     return ['FAILED: the archive is not what was signed.', ...faults.slice(0, NAMED_FAULTS), ...more];
@@ -34,9 +38,9 @@ export function statusLines(archive: Archive, { faults, unsigned, witnessed, fin
     ...unsigned.map((what) => `Not signed, so no part of it: ${what}. A change under way or interrupted leaves that.`),
     `In what it was sent: ${kinds.map((kind) => `${kind} ${findings[kind].count}`).join(', ')}.`,
     ...kinds.flatMap((kind) =>
-      findings[kind].examples.map(
-        ({ record }) => `${FINDINGS[kind]} sequence ${record.sequence} of session ${record.session_id}`,
-      ),
+      findings[kind].examples
+        .filter(({ record }) => mayName(record.session_id))
+        .map(({ record }) => `${FINDINGS[kind]} sequence ${record.sequence} of session ${record.session_id}`),
     ),
   ];
 }

@@ -1,6 +1,7 @@
+import { isPseudonym } from '../../processors/pseudonymise/pseudonyms.js';
 import { Archive } from '../archive/archive.js';
-import { search } from '../archive/blocks.js';
 import type { Scope } from '../archive/checkpoint.js';
+import { matchesAny } from '../archive/retention.js';
 import { scopeText } from '../archive/wording.js';
 import { boundsOf, filterFor } from '../query/filter.js';
 import { ConfigError } from '../support/config.js';
@@ -18,20 +19,36 @@ function fixed({ session, fact, since, until }: Scope): Scope {
   return { session, fact, since: time(from), until: time(to) };
 }
 
+/** A hold may wait for entries to come. One that is a slip would let retention delete the case. */
+function checkMeant({ session, fact = [] }: Scope): void {
+  for (const value of [session ?? [], fact.map((pair) => pair.slice(pair.indexOf('=') + 1))].flat()) {
+    if (/^$|^\s|\s$|\p{Cc}/u.test(value))
+      throw new ConfigError('no entry matches, and a value is empty, or has a space at an end or a control character');
+    if (isPseudonym(value))
+      throw new ConfigError(
+        "no entry has this pseudonym: give the real value, which query --id shows for the event's id",
+      );
+  }
+}
+
 export async function hold(
   directory: string,
   { release, reason, key, ...given }: Scope & { release?: string; reason?: string; key?: string },
 ): Promise<number> {
-  const [{ holds }, scope] = [Archive.load(directory), fixed(given)];
+  const [stored, scope] = [Archive.load(directory), fixed(given)];
   const covers = scopeText(scope);
   if (covers && release) throw new ConfigError('--release takes the number of a hold, and no filter');
   if (!covers && !release) {
     if (reason) throw new ConfigError('say what to hold, with --session, --fact, --since or --until');
-    const lines = [...holds.values()].map((it) => `${it.id}  ${it.placedAt}  ${scopeText(it.scope)}  ${it.reason}`);
+    const lines = [...stored.holds.values()].map(
+      (it) => `${it.id}  ${it.placedAt}  ${scopeText(it.scope)}  ${it.reason}`,
+    );
     await printLines(lines.length > 0 ? lines : ['No hold is in force.']);
     return EXIT.done;
   }
   const store = storeFor(directory, key);
+  const isIdle = !release && !(await matchesAny(stored, scope));
+  if (isIdle) checkMeant(scope);
   const result = await store.change(async (archive) => {
     if (!release) {
       await store.record(archive, { type: 'hold', scope, reason: reason ?? '' });
@@ -42,8 +59,6 @@ export async function hold(
     return `Released hold ${release}.`;
   });
   await printLines([result]);
-  if (release) return EXIT.done;
-  for await (const _ of search(Archive.load(directory), scope)) return EXIT.done;
-  say('no stored entry matches this hold yet');
+  if (isIdle) say('no stored entry matches this hold yet');
   return EXIT.done;
 }

@@ -16,6 +16,11 @@ function single(value: string, earlier: string | undefined): string {
   throw new InvalidArgumentError('Give it once.');
 }
 
+function decision(value: string, earlier: string | undefined): string {
+  if (DECISIONS.some((known) => known === value)) return single(value, earlier);
+  throw new InvalidArgumentError(`Give one of ${DECISIONS.join(', ')}.`);
+}
+
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** Loads a command's code only when it runs. */
@@ -63,15 +68,19 @@ const withScope = (command: Command): Command =>
   command
     .option('--session <id>', 'the session id', single)
     .option('--fact <name=value>', 'a fact, such as tool=lookup; may be repeated', collect)
-    .option('--since <time>', 'from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 15m, 2h or 7d')
-    .option('--until <time>', 'before this time');
+    .option(
+      '--since <time>',
+      'from this time on: 2027-01-31, 2027-01-31T09:00:00Z, or an age such as 15m, 2h or 7d',
+      single,
+    )
+    .option('--until <time>', 'before this time', single);
 
 const withFilters = (command: Command): Command =>
   withScope(command)
-    .option('--id <id>', 'the entry id')
-    .option('--trace <id>', 'the trace id')
-    .option('--identity <identity>', 'the input identity or the enforced one')
-    .addOption(new Option('--decision <decision>', 'the combined decision').choices(DECISIONS));
+    .option('--id <id>', 'the entry id', single)
+    .option('--trace <id>', 'the trace id', single)
+    .option('--identity <identity>', 'the input identity or the enforced one', single)
+    .addOption(new Option('--decision <decision>', 'the combined decision').choices(DECISIONS).argParser(decision));
 
 const withCheckpoints = (command: Command): Command =>
   command

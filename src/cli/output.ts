@@ -1,5 +1,8 @@
 import { once } from 'node:events';
+import { createReadStream, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
+import { text as readText } from 'node:stream/consumers';
+import { ConfigError } from '../support/config.js';
 import { printable } from '../support/printable.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2 } as const;
@@ -23,8 +26,18 @@ export async function print(text: string): Promise<void> {
 export const printLines = (lines: string[]): Promise<void> =>
   print(lines.map((line) => `${printable(line)}\n`).join(''));
 
-/** To the file that `--out` names, or else to standard output. */
-export const writeResult = (out: string | undefined, text: string): Promise<void> =>
-  out ? writeFile(out, text) : print(text);
+/** How a proof or a report begins, which tells it from other files. */
+const OPENING_BYTES = 12;
+
+/** To the file that `--out` names, or else to standard output. It replaces only an earlier result: keys lie close by. */
+export async function writeResult(out: string | undefined, text: string): Promise<void> {
+  if (!out) return print(text);
+  if (statSync(out, { throwIfNoEntry: false })?.isFile()) {
+    const opening = await readText(createReadStream(out, { end: OPENING_BYTES - 1 }));
+    if (!text.startsWith(opening))
+      throw new ConfigError(`--out: ${out} exists and is not an earlier result of this command, so it is not replaced`);
+  }
+  await writeFile(out, text);
+}
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,13 +1,17 @@
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { Sanitizer } from '../pipeline/sanitizer.js';
 import { type Criteria, filterFor } from '../query/filter.js';
 import { PRINTERS } from '../query/printers.js';
 import type { Source } from '../query/source.js';
 import type { Entry } from '../record/types.js';
+import { ConfigError } from '../support/config.js';
 import { messageOf } from '../support/errors.js';
 import { fractionRead, Input } from './input.js';
 import { EXIT, print, say } from './output.js';
 import { showProgress } from './progress.js';
+
+const NAMED_SKIPS = 20;
 
 function fileSource(path: string): Source {
   const input = new Input(path);
@@ -25,6 +29,9 @@ async function archiveSource(directory: string, criteria: Criteria): Promise<Sou
     import('../archive/blocks.js'),
     import('../archive/leftovers.js'),
   ]);
+  const file = join(directory, 'entries.jsonl');
+  if (!Archive.exists(directory) && existsSync(file))
+    throw new ConfigError(`${directory} is no archive: did you mean ${file}?`);
   const archive = Archive.load(directory);
   checkLeftovers(archive);
   let place = 0;
@@ -73,14 +80,14 @@ export async function query(
       (stored) => sanitizer.saved(stored),
       take,
       (message) => {
-        unreadable++;
-        say(`skipped ${message}`);
+        if (++unreadable <= NAMED_SKIPS) say(`skipped ${message}`);
       },
     );
   } finally {
     hideProgress();
   }
   await print(header);
+  if (unreadable > NAMED_SKIPS) say(`skipped ${unreadable - NAMED_SKIPS} more`);
   if (found === 0 && options.format === 'table') say('no entry matches');
   return unreadable > 0 ? EXIT.failed : EXIT.done;
 }

@@ -1,6 +1,6 @@
 import { Archive } from '../archive/archive.js';
 import { renderReport } from '../archive/report/page.js';
-import { summarize } from '../archive/report/summary.js';
+import { summarize, sumOf } from '../archive/report/summary.js';
 import { dueSegments } from '../archive/retention.js';
 import { scopeText } from '../archive/wording.js';
 import { type Criteria, filterFor } from '../query/filter.js';
@@ -23,5 +23,6 @@ export async function report(
     : { summary: await summarize(archive, options), period, due: period ? await dueSegments(archive, period) : [] };
   await writeResult(options.out, renderReport({ archive, verification, filters: scopeText(options), content }));
   if (fault) say(fault);
+  if (content && sumOf(content.summary.total) === 0) say('no entry matches');
   return fault ? EXIT.failed : EXIT.done;
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Archive } from '../archive/archive.js';
 import { verifyBundle } from '../archive/bundle.js';
@@ -23,6 +23,7 @@ const asSigned = (bytes: Buffer): string => `${new TextDecoder().decode(bytes).r
 
 async function readPublished(place: string, configPath: string | undefined): Promise<Published[]> {
   if (!place.startsWith('kafka:')) {
+    if (!existsSync(place)) throw new ConfigError(`--checkpoints: there is no ${place}`);
     const inFolder = (): string[] =>
       readdirSync(place).filter((name) => !name.startsWith('.') && statSync(join(place, name)).isFile());
     const paths = statSync(place).isDirectory() ? inFolder().map((name) => join(place, name)) : [place];
@@ -47,6 +48,8 @@ async function readPublished(place: string, configPath: string | undefined): Pro
 export async function verifyFolder(directory: string, options: VerifyOptions): Promise<[Archive, Verification]> {
   const key = readPublicKey(options.key);
   const published = options.checkpoints ? await readPublished(options.checkpoints, options.config) : undefined;
+  if (published?.length === 0)
+    throw new Error(`${options.checkpoints} has no checkpoint: it is the wrong place, or they were removed`);
   const archive = Archive.load(directory);
   let fraction = 0;
   const hideProgress = showProgress(() => ({ fraction, text: 'verifying' }));

@@ -106,10 +106,11 @@ export class FanOut implements Intake {
       const isValid = hasValidIds(span);
       if (!isValid)
         refusals.push({ index, reason: 'a span must have a trace id and a span id; any record on it was taken' });
-      if (span.droppedEvents > 0 && span.events.some(isOriginalRecord)) {
-        const loss = `a sender dropped ${span.droppedEvents} events of a span that carries records: raise its limit on events`;
-        this.log.write('warn', `events ${this.id}`, `receiver "${this.id}": ${loss}`);
-      }
+      if (span.droppedEvents > 0 && span.events.some(isOriginalRecord))
+        this.lose(
+          span.droppedEvents,
+          'a sender dropped that many events of a span with records, and each may have been one: raise its limit on events',
+        );
       // The span of an entry is made anew by the `otlp` exporter.
       if (isValid && this.#takesSpans && span.name !== EVENT.name) spans.push(this.sanitizer.span(span, harvest));
       else this.sanitizer.harvest(span, harvest);

@@ -1,4 +1,4 @@
-import type { Composition, InterceptionRecord, Mode } from '../record/types.js';
+import type { Composition, Facts, InterceptionRecord, Mode } from '../record/types.js';
 import { TimedOut, within } from '../support/deadline.js';
 import { isError } from '../support/errors.js';
 import { type ApprovalMemory, type ApprovalSeam, consult } from './approval.js';
@@ -20,6 +20,8 @@ export interface EmitOptions {
   approvals?: ApprovalMemory;
   /** @internal An adapter's, which maps a framework's values as it reads the context. */
   reader?: JsonReader;
+  /** @internal An adapter's, in place of those that the context gives. */
+  facts?: Facts;
 }
 
 const LAST_WORD_MS = 2000;

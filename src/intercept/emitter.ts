@@ -132,7 +132,7 @@ export class InterceptionEmitter {
     } catch (error) {
       const heading = headingOf(context, activeTrace);
       const record = this.#record(registrations, heading, failedClosed('context_invalid', contentFree(error)));
-      return this.#finish({ record, target: givenTarget(context) }, heading.facts, options.signal);
+      return this.#finish({ record, target: givenTarget(context) }, heading.facts, options);
     }
 
     const emission = new Emission(snapshot, registrations, this.#policy, options);
@@ -157,7 +157,7 @@ export class InterceptionEmitter {
     if (approver !== undefined) heading.facts.approver = approver;
     const findings = { verdicts, resolvedBy, inputIdentity, enforcedIdentity };
     const record = this.#record(registrations, heading, emission.unite(combined), findings);
-    return this.#finish({ record, target: emission.snapshot.target }, heading.facts, options.signal);
+    return this.#finish({ record, target: emission.snapshot.target }, heading.facts, options);
   }
 
   #record(
@@ -171,7 +171,12 @@ export class InterceptionEmitter {
     return record;
   }
 
-  #finish(outcome: Outcome<unknown>, facts: Facts, signal?: AbortSignal): Outcome<unknown> | Promise<Outcome<unknown>> {
+  #finish(
+    outcome: Outcome<unknown>,
+    facts: Facts,
+    { signal, facts: given }: EmitOptions,
+  ): Outcome<unknown> | Promise<Outcome<unknown>> {
+    if (given) Object.assign(facts, given);
     // An emission that was cancelled is a deny already, so no action waits for its record.
     const isCancelled = signal?.aborted && blocks(outcome.record);
     if (this.#durable && !isCancelled) return this.#awaitSink(outcome.record, facts, signal).then(() => outcome);

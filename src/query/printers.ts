@@ -13,7 +13,7 @@ const time = (entry: Entry): string => new Date(timeOf(entry)).toISOString();
 
 const TABLE: [title: string, width: number, read: (entry: Entry) => Cell][] = [
   ['TIME', 24, time],
-  ['SESSION', 16, ({ record }) => record.session_id],
+  ['SESSION', 36, ({ record }) => record.session_id],
   ['SEQ', 4, ({ record }) => record.sequence],
   ['POINT', 15, ({ record }) => record.interception_point],
   // What was only evaluated must never read as enforced.

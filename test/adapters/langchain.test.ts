@@ -234,3 +234,12 @@ test('reasoning that stands apart from the content is judged too', async () => {
   const { text, additional_kwargs } = (await agent.invoke(asked('hi'))).messages.at(-1);
   expect([text, additional_kwargs]).toEqual(['done', { reasoning_content: 'hush' }]);
 });
+
+test('a tool name that the model made up is in no fact', async () => {
+  const model = fakeModel()
+    .respond(calling([{}], CANARY))
+    .respond(new AIMessage('done'));
+  const { agent, emitter } = agentWith(allow, { model, tools: [lookup(() => 'found')] });
+  await agent.invoke(asked('hi'));
+  expect(emitter.sunk.flatMap(({ facts }) => facts.tool ?? [])).toEqual(['(unknown)', '(unknown)']);
+});

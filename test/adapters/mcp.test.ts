@@ -105,3 +105,23 @@ test('a server whose tools are registered already is refused, since they would g
   const emitter = emitterWith([allow]);
   expect(() => guardServer(serverWith({ emitter }), { emitter, agentId: 'a' })).toThrow('before the first tool');
 });
+
+test('a tool name that a client made up is judged, and is in no fact and on no span', async () => {
+  const { provider, finished } = tracing();
+  trace.setGlobalTracerProvider(provider);
+  onTestFinished(() => trace.disable());
+  const seen = [];
+  const emitter = emitterWith([at('pre_tool_call', ({ tool_call }) => seen.push(tool_call.name) && allow())]);
+  const bare = guardServer(new Server(INFO, { capabilities: { tools: {} } }), { emitter, agentId: 'support' });
+  bare.setRequestHandler(CallToolRequestSchema, () => withResult('found'));
+  await (await clientOf(serverWith({ emitter }))).callTool({ name: CANARY });
+  const client = await clientOf(bare);
+  for (const name of [`refund(${CANARY})`, 'lookup']) await client.callTool({ name });
+  expect(seen).toEqual([CANARY, `refund(${CANARY})`, 'lookup']);
+  expect(emitter.sunk.flatMap(({ facts }) => facts.tool ?? []).join(' ')).toBe(
+    `${'(unknown) '.repeat(4)}lookup lookup`,
+  );
+  expect(finished().map(({ name }) => name)).toEqual(
+    ['(unknown)', '(unknown)', 'lookup'].map((it) => `tools/call ${it}`),
+  );
+});

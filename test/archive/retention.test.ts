@@ -94,7 +94,16 @@ test('a clock that is behind makes nothing due, and one that is ahead leaves a r
 test('a hold that cannot mean what was typed is refused, and one that matches nothing says so', async () => {
   const { store, run } = site();
   await store([entries(1)]);
-  for (const scope of ['--session a --session b', '--fact tool=a --fact tool=b'])
+  for (const scope of [
+    '--session a --session b',
+    '--fact tool=a --fact tool=b',
+    '--session s-1\r',
+    '--fact tool=',
+    `--session pseudonym-${'0'.repeat(32)}`,
+  ])
     expect((await run(`hold archive ${scope} --key key`)).status).toBe(2);
   expect((await run('hold archive --session typo --key key')).stderr).toContain('no stored entry');
+  expect((await run('retain archive --older-than 7y')).stderr).toMatch(
+    /^verdictlog: hold \d+ matches no stored entry.*\n$/,
+  );
 });

@@ -48,7 +48,7 @@ test.each([
   [['--since', '01/02/2027'], '--since: give a date'],
   [['--until', '2027-01-02T09:00:00'], 'a time with its zone'],
   [['--fact', 'prompt=x'], 'NAME is one of service'],
-  [['--decision', 'maybe'], 'Allowed choices'],
+  [['--decision', 'maybe'], 'Give one of allow'],
 ])('wrong usage gives status 2 (%#)', async (args, message) => {
   expect(await query(args)).toMatchObject({ status: 2, stderr: expect.stringContaining(message) });
 });
@@ -74,4 +74,16 @@ test('it prints no payload of a raw record, and says with status 1 what it could
   expect([status, sequences(jsonLines(stdout))]).toEqual([1, [0, 1]]);
   expect(stderr).toBe('verdictlog: skipped standard input:2: the record must be an object\n');
   expect(stdout).not.toContain(CANARY);
+});
+
+test.each([
+  ['--decision deny --decision allow', 'Give it once'],
+  ['--since 1d --since 2d', 'Give it once'],
+])('%s is refused', async (line, cause) => {
+  expect(await query(line.split(' '))).toMatchObject({ status: 2, stderr: expect.stringContaining(cause) });
+});
+
+test('past twenty, what is skipped is only counted', async () => {
+  const { status, stderr } = await query([], [...new Array(25).fill({}), ...ALL]);
+  expect([status, stderr.trim().split('\n').slice(20)]).toEqual([1, ['verdictlog: skipped 5 more']]);
 });

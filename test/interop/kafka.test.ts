@@ -7,7 +7,6 @@ import kafkajs from 'kafkajs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
 import { TopicWriter } from '../../exporters/kafka/writer.js';
-import { encodeEntries } from '../../src/formats/avro.js';
 import { connectionSchema } from '../../src/kafka/config.js';
 import { TopicProducer } from '../../src/kafka/producer.js';
 import { exporterContract, send } from '../exporters/contract.js';
@@ -213,7 +212,7 @@ test('an idle writer lets go of the client, whose timers would fire 900 times a 
     ...connectionSchema.parse({ brokers: kafka.brokers }),
     topic: await kafka.createTopic(),
   });
-  await writer.write(Buffer.from(encodeEntries(entries(1))));
+  await writer.write([{ key: Buffer.from('key'), value: Buffer.from('value') }]);
   await sleep(1500);
   const init = vi.fn();
   const hook = createHook({ init }).enable();
@@ -250,7 +249,7 @@ describe('query', () => {
     await produce(topic, [CANARY, null, encodeEntry(entries(1)[0])]);
     const { status, stdout, stderr } = await query(topic);
     expect([status, sequences(jsonLines(stdout))]).toEqual([1, [0]]);
-    expect(stderr).toContain("skipped partition 0, offset 0: it is neither JSON nor in Avro's single-object encoding");
+    expect(stderr).toContain('skipped partition 0, offset 0: it is neither JSON nor an entry in Avro');
     expect(stderr).not.toContain(CANARY);
   });
 

@@ -159,10 +159,11 @@ test('what many records share is not worked on again for each', async () => {
   expect([written()[0].facts.service, written()[3000].facts.tool]).toEqual([cutId(huge), cutId(huge)]);
 });
 
-test('events that a sender dropped from a span with records are logged', async () => {
-  const { post, log } = await service();
+test('events that a sender dropped from a span with records are counted as lost, and logged', async () => {
+  const { post, log, metric } = await service();
   await post(requestOf([spanWith(record(), { droppedEventsCount: 72 })]));
-  await eventually(() => expect(log()).toContain('dropped 72 events'));
+  await eventually(() => expect(log()).toContain('missed 72 records'));
+  expect(await metric('dropped_total')).toBe(72);
 });
 
 test('a 503 for an acknowledgement that is late is logged', async () => {

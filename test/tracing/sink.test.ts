@@ -3,7 +3,7 @@ import { isTracingSuppressed } from '@opentelemetry/core';
 import { resourceFromAttributes } from '@opentelemetry/resources';
 import { TracerProvider } from '@opentelemetry/sdk-trace';
 import { describe, expect, test, vi } from 'vitest';
-import { AgentContextBuilder, deny, InterceptionEmitter, spanEventSink } from '../../src/index.js';
+import { AgentContextBuilder, deny, InterceptionEmitter, openPipeline, spanEventSink } from '../../src/index.js';
 import { throwing } from '../helpers/emitter.js';
 import { filesIn } from '../helpers/files.js';
 import { collector, open } from '../helpers/pipeline.js';
@@ -171,4 +171,10 @@ describe('audit.spanProcessor', () => {
     expect(audit.stats().spans).toMatchObject({ accepted: out.spans.length, dropped: 100 - out.spans.length });
     expect(log()).toMatch(/dropped 1 spans.*cap of 5000 bytes/);
   });
+});
+
+test('a forgotten await is an error, not an agent with no trail', async () => {
+  const opening = openPipeline({ directory: false, exporters: [collector()] });
+  expect(() => new InterceptionEmitter({ sink: opening.sink })).toThrow('await it');
+  await (await opening).shutdown();
 });

@@ -77,7 +77,11 @@ export async function guardToolCall(
   };
   try {
     const isFailure = (): boolean => ToolMessage.isInstance(result) && result.status === 'error';
-    const passed = await run.tool({ id, name, args }, execute, { signal: runtime.signal, isFailure });
+    const passed = await run.tool({ id, name, args }, execute, {
+      signal: runtime.signal,
+      isUnknown: !request.tool,
+      isFailure,
+    });
     if (passed !== shown?.value) shown?.replace(passed);
   } catch (error) {
     if (interrupt || runtime.signal?.aborted) throw interrupt ?? error;

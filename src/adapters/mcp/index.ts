@@ -12,7 +12,7 @@ import type {
 import { isObject } from '../../record/json.js';
 import { ConfigError } from '../../support/config.js';
 import { SessionSpan } from '../../tracing/session-spans.js';
-import { GuardedRun, isStop, misshapen } from '../guarded-run.js';
+import { GuardedRun, isStop, misshapen, UNKNOWN_TOOL } from '../guarded-run.js';
 import { optionsByRequest, type GuardOptions as RunOptions, type SharedGuardOptions } from '../options.js';
 
 type Extra = RequestHandlerExtra<ServerRequest, ServerNotification>;
@@ -20,21 +20,34 @@ type Handler = (request: CallToolRequest, extra: Extra) => CallToolResult | Prom
 
 export type GuardOptions = SharedGuardOptions<Extra>;
 
+interface Call {
+  handler: Handler;
+  request: CallToolRequest;
+  extra: Extra;
+  isUnknown: boolean;
+}
+
+/** A bare `Server` has no list of its tools, so there any name counts that is written as MCP asks. */
+function mayHaveTool(server: McpServer | Server, name: string): boolean {
+  const { _registeredTools: tools } = server as { _registeredTools?: object };
+  return tools ? Object.hasOwn(tools, name) : /^[\w./-]{1,128}$/.test(name);
+}
+
 const textResult = (text: string): CallToolResult => ({ content: [{ type: 'text', text }] });
 
-async function perform(
-  run: GuardedRun,
-  handler: Handler,
-  request: CallToolRequest,
-  extra: Extra,
-): Promise<CallToolResult> {
+async function perform(run: GuardedRun, { handler, request, extra, isUnknown }: Call): Promise<CallToolResult> {
   const [{ params }, { signal }] = [request, extra];
   const [id, { name }] = [String(extra.requestId), params];
   await run.start([], signal);
   const given = params.arguments ?? {};
   const args = await run.input(given, 'external', signal);
   if (params.task) {
-    await run.refuseTool(id, name, 'the result of a task is fetched apart from its call, where no guard sees it');
+    await run.refuseTool(
+      id,
+      name,
+      isUnknown,
+      'the result of a task is fetched apart from its call, where no guard sees it',
+    );
     return handler(request, extra);
   }
   let original: CallToolResult | undefined;
@@ -45,7 +58,11 @@ async function perform(
     );
     return original;
   };
-  const result = await run.tool({ id, name, args }, execute, { signal, isFailure: ({ isError }) => isError === true });
+  const result = await run.tool({ id, name, args }, execute, {
+    signal,
+    isUnknown,
+    isFailure: ({ isError }) => isError === true,
+  });
   const output: unknown = await run.output(result, signal);
   // A client takes a result without the structure that its tool promises only as an error.
   const isError = original?.isError === true || original?.structuredContent !== undefined;
@@ -54,17 +71,16 @@ async function perform(
   throw misshapen('post_tool_call', 'the result as an object or as text');
 }
 
-async function guardCall(
-  options: RunOptions,
-  handler: Handler,
-  request: CallToolRequest,
-  extra: Extra,
-): Promise<CallToolResult> {
+async function guardCall(options: RunOptions, call: Call): Promise<CallToolResult> {
+  const { request, extra, isUnknown } = call;
   const { name, _meta } = request.params;
-  const span = SessionSpan.forMcpCall(name, _meta?.traceparent ?? extra.requestInfo?.headers.traceparent);
+  const span = SessionSpan.forMcpCall(
+    isUnknown ? UNKNOWN_TOOL : name,
+    _meta?.traceparent ?? extra.requestInfo?.headers.traceparent,
+  );
   try {
     const run = new GuardedRun(options, 'mcp', span.ids);
-    return await span.within(() => run.until(perform(run, handler, request, extra), extra.signal));
+    return await span.within(() => run.until(perform(run, call), extra.signal));
   } catch (error) {
     span.fail(error);
     // The answer to a request for a task is a task or a protocol error.
@@ -89,7 +105,8 @@ export function guardServer<Given extends McpServer | Server>(given: Given, guar
     (request, extra) => {
       // Whoever knows a transport's session id can use that session, so only its hash is recorded.
       const conversationId = extra.sessionId && hash('sha256', extra.sessionId).slice(0, 32);
-      return guardCall({ conversationId, ...optionsFor(extra) }, handler, request, extra);
+      const isUnknown = !mayHaveTool(given, request.params.name);
+      return guardCall({ conversationId, ...optionsFor(extra) }, { handler, request, extra, isUnknown });
     };
   const setHandler = server.setRequestHandler.bind(server) as (schema: unknown, handler: unknown) => void;
   const isToolCall = (schema: unknown): boolean =>

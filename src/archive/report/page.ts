@@ -1,6 +1,6 @@
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
-import type { Archive } from '../archive.js';
+import type { Archive, Hold } from '../archive.js';
 import { dataFile } from '../layout.js';
 import type { Due } from '../retention.js';
 import type { Verification } from '../verify.js';
@@ -76,18 +76,13 @@ function timeline({ session, count, first }: Summary['timelines'][number]): Html
 ${table(['Sequence', 'Time', 'Point', 'Outcome', 'Reason', 'Tool', 'Entry'], rows)}${shown(first, count)}</details>`;
 }
 
-function sections(archive: Archive, { summary, period, due }: NonNullable<Report['content']>): Html {
+function sections(holds: Hold[], { summary, period, due }: NonNullable<Report['content']>): Html {
   const { total, approvals } = summary;
   const approvalRows = approvals.first.map((entry) => {
     const { record, facts } = entry;
     return [time(timeOf(entry)), record.session_id, facts.tool, record.resolved_by, facts.approver, outcomeOf(entry)];
   });
-  const holdRows = [...archive.holds.values()].map((hold) => [
-    hold.id,
-    hold.placedAt,
-    scopeText(hold.scope),
-    hold.reason,
-  ]);
+  const holdRows = holds.map((hold) => [hold.id, hold.placedAt, scopeText(hold.scope), hold.reason]);
   const dueRows = due.map(({ segment, heldBy }) => [
     dataFile(segment),
     number(segment.count),
@@ -106,13 +101,17 @@ ${shown(approvals.first, approvals.count)}
 <h2>Session timelines</h2><p class="quiet">The first sessions with a deny or an approval, then others. Give --session for any one.</p>
 ${summary.timelines.map(timeline)}
 <h2>Holds</h2>${table(['Hold', 'Placed', 'Covers', 'Reason'], holdRows)}
-<h2>Overdue segments</h2>${period ? html`<p class="quiet">Stored more than ${period} ago.</p>${overdue}` : html`<p class="quiet">No retention period is set.</p>`}`;
+<h2>Overdue segments</h2>${period ? html`<p class="quiet">Stored more than ${period} ago.</p>${overdue}` : html`<p class="quiet">Not judged: the archive deletes nothing by itself, and no --older-than was given.</p>`}`;
 }
 
 /** One page with no script, which fetches nothing. */
 export function renderReport({ archive, verification, filters, content }: Report): string {
+  // A report on one case is handed over, so it names no other case: neither its hold nor its session.
+  const holds = filters ? (content?.summary.holds ?? []) : [...archive.holds.values()];
+  const mayName = (id: string): boolean =>
+    !filters || !!content?.summary.timelines.some(({ session }) => session === id);
   const [headline, ...details] = verification
-    ? statusLines(archive, verification)
+    ? statusLines(archive, verification, mayName)
     : ['Not verified: no --key was given.'];
   const status = verification && (verification.faults.length > 0 ? 'failed' : 'whole');
   return html`<!doctype html>
@@ -122,7 +121,7 @@ export function renderReport({ archive, verification, filters, content }: Report
 <h1>Audit report</h1>
 <p class="quiet">${archive.origin}, as of ${time(Date.parse(archive.head.time))}. Times are in UTC. ${filters && `Only ${filters}.`}</p>
 <div class="status ${status}"><p><b>${headline}</b></p>${details.map((line) => html`<p>${line}</p>`)}</div>
-${content ? sections(archive, content) : html`<p>The entries are not shown, since they cannot be trusted.</p>`}
+${content ? sections(holds, content) : html`<p>The entries are not shown, since they cannot be trusted.</p>`}
 </html>
 `.text;
 }

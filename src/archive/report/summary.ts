@@ -1,8 +1,8 @@
-import { boundsOf, type Criteria } from '../../query/filter.js';
+import { boundsOf, type Criteria, filterFor } from '../../query/filter.js';
 import { judgementOf } from '../../record/outcome.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
-import type { Archive } from '../archive.js';
+import type { Archive, Hold } from '../archive.js';
 import { blocksOf, search } from '../blocks.js';
 
 export const OUTCOMES = ['Allowed', 'Transformed', 'Denied', 'Shadow deny', 'Shadow transform', 'Host error'] as const;
@@ -19,6 +19,8 @@ export interface Summary {
   reasons: Map<string, Counts>;
   tools: Map<string, Counts>;
   approvals: { count: number; first: Entry[] };
+  /** Those that cover an entry of the report. */
+  holds: Hold[];
   /** Of the first sessions in which something was stopped or approved, or else of the first sessions. */
   timelines: { session: string; count: number; first: Entry[] }[];
 }
@@ -70,7 +72,9 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
   const [reasons, tools] = [new Map<string, Counts>(), new Map<string, Counts>()];
   const approvals = { count: 0, first: [] as Entry[] };
   const [notable, any] = [new Set<string>(), new Set<string>()];
+  const unmet = new Map([...archive.holds.values()].map((hold) => [hold, filterFor(hold.scope)]));
   for await (const found of search(archive, criteria)) {
+    for (const [hold, covers] of unmet) if (found.some(({ entry }) => covers(entry))) unmet.delete(hold);
     for (const { entry } of found) {
       const [{ record, facts }, outcome] = [entry, outcomeOf(entry)];
       total[outcome]++;
@@ -93,5 +97,6 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
     }
     timelines.push({ session, count, first });
   }
-  return { total, bars, reasons, tools, approvals, timelines };
+  const holds = [...archive.holds.values()].filter((hold) => !unmet.has(hold));
+  return { total, bars, reasons, tools, approvals, holds, timelines };
 }
