@@ -1,19 +1,31 @@
 /** The thread in which kafkajs runs. */
 import { workerData } from 'node:worker_threads';
+import { slicesOf } from '../../src/formats/items.js';
+import type { Refusal } from '../../src/pipeline/contracts.js';
 import { serveExports } from '../../src/pipeline/thread-exporter.js';
 import type { KafkaConfig } from './config.js';
 import { MessageMaker } from './message.js';
 import { TopicWriter } from './writer.js';
+
+/** Entries in one send. More cost memory, and fewer cost round trips. */
+const SLICE = 800;
 
 const config: KafkaConfig = workerData;
 const noticeTopic = typeof config.notices === 'object' ? config.notices.topic : config.topic;
 const maker = new MessageMaker(config);
 const [entryWriter, noticeWriter] = [new TopicWriter(config), new TopicWriter({ ...config, topic: noticeTopic })];
 
+async function writeEntries(items: Buffer): Promise<Refusal[]> {
+  const refusals: Refusal[] = [];
+  for (const [number, slice] of slicesOf(items, SLICE).entries()) {
+    for (const { index, reason } of await entryWriter.write(await maker.entries(slice)))
+      refusals.push({ index: number * SLICE + index, reason });
+  }
+  return refusals;
+}
+
 const askForToken = serveExports(async ({ avro, notices }) =>
-  notices
-    ? noticeWriter.write(await maker.notices(notices, noticeTopic))
-    : entryWriter.write(await maker.entries(avro)),
+  notices ? noticeWriter.write(await maker.notices(notices, noticeTopic)) : writeEntries(avro),
 );
 
 const { sasl } = config;

@@ -55,6 +55,8 @@ export interface Exporter {
   readonly takesSpans?: boolean;
   /** The same for notices of loss, and heartbeats. */
   readonly takesNotices?: boolean;
+  /** About how many spooled bytes it takes in one batch, when that many wait. By default 512 KiB. */
+  readonly batchBytes?: number;
   /** Called as the pipeline opens. It throws on what only an operator can mend, which stops the start. */
   open?(host: ExporterHost): void;
   /**

@@ -47,7 +47,8 @@ export class Delivery<Item> {
   #running: Promise<void> | undefined;
   #attempt: AbortController | undefined;
   /** Shrinks when a batch takes too long, since the same batch would never get through. */
-  #batchBytes = READ_BYTES;
+  #batchBytes: number;
+  readonly #fullBatchBytes: number;
   #hurried = false;
   #stopped = false;
 
@@ -59,6 +60,8 @@ export class Delivery<Item> {
     private readonly onFinished: (reader: Reader) => void,
   ) {
     this.#readers = [own];
+    this.#fullBatchBytes = Math.max(SMALLEST_BATCH_BYTES, Number(exporter.batchBytes) || READ_BYTES);
+    this.#batchBytes = this.#fullBatchBytes;
   }
 
   get backlog(): number {
@@ -198,7 +201,7 @@ export class Delivery<Item> {
     if (this.failing) this.#write('info', 'recovered', `is delivering ${this.lane.noun} again`);
     this.#failuresInARow = 0;
     if (performance.now() - began < EXPORT_TIMEOUT_MS / 4)
-      this.#batchBytes = Math.min(READ_BYTES, this.#batchBytes * 2);
+      this.#batchBytes = Math.min(this.#fullBatchBytes, this.#batchBytes * 2);
   }
 
   #refused(reader: Reader, chunk: Chunk, refusals: readonly Refusal[]): void {

@@ -11,7 +11,7 @@ import type { Batch, ExportContext, Exporter, Refusal } from './contracts.js';
 export type Job = Pick<Batch, 'spans' | 'notices'> & { avro: Buffer };
 type Posted = Omit<Job, 'avro'> & { avro: ArrayBuffer };
 
-interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices'> {
+interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
   /** A built file of this package that calls `serveExports`. */
   script: string;
   config: unknown;
@@ -26,6 +26,7 @@ interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices'> {
 export class ThreadExporter implements Exporter {
   readonly takesSpans: boolean;
   readonly takesNotices: boolean;
+  readonly batchBytes: number | undefined;
   #running: { worker: Worker; channel: Channel<Posted, readonly Refusal[]> } | undefined;
 
   constructor(
@@ -34,6 +35,7 @@ export class ThreadExporter implements Exporter {
   ) {
     this.takesSpans = options.takesSpans ?? false;
     this.takesNotices = options.takesNotices ?? false;
+    this.batchBytes = options.batchBytes;
   }
 
   /** The thread loads its client while the application goes on, so the first batch does not wait for that. */

@@ -127,6 +127,14 @@ test('a message that the topic never takes is set aside, blocks nothing, causes 
   expect(await entriesIn(kafka, topic)).toContainEqual(readLines(setAside)[0]);
 });
 
+test('a refusal late in a large batch names the right entry', async () => {
+  const topic = await kafka.createTopic({ configEntries: [{ name: 'max.message.bytes', value: '8000' }] });
+  const large = entries(1, 1700, { verdict: { decision: 'allow', evidence: { artefact: 'x'.repeat(9000) } } });
+  const refusals = await send(exporterTo(topic), [...entries(1700), ...large, ...entries(5, 1701)]);
+  expect(refusals.map(({ index }) => index)).toEqual([1700]);
+  expect(sequences(await entriesIn(kafka, topic))).toEqual(range(1706).toSpliced(1700, 1));
+});
+
 test('a batch of several megabytes for one partition is cut to size', async () => {
   const topic = await kafka.createTopic();
   const batch = entries(400, 0, { verdict: { decision: 'allow', evidence: { artefact: 'x'.repeat(9000) } } });
