@@ -1,10 +1,13 @@
 import { join } from 'node:path';
 import { fileExporter } from '../exporters/file/index.js';
+import { openIdentityKey } from './pipeline/admit/identities.js';
+import { Sanitizer } from './pipeline/admit/sanitizer.js';
 import { type PipelineOptions, pipelineSchema } from './pipeline/options.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import type { Deadline, FlushResult, PipelineStats } from './pipeline/stats.js';
 import { cutId } from './record/text.js';
 import { ConfigError, parseConfig } from './support/config.js';
+import { Log } from './support/log.js';
 import { auditSink } from './tracing/audit-sink.js';
 import type { AuditSink, AuditSpanProcessor } from './tracing/hooks.js';
 import { auditSpanProcessor } from './tracing/span-processor.js';
@@ -37,9 +40,10 @@ async function open(options: PipelineOptions): Promise<Audit> {
     if (settings.directory === false) throw new ConfigError('openPipeline: with `directory: false`, give `exporters`');
     settings.exporters = [fileExporter({ path: join(settings.directory, 'entries.jsonl') })];
   }
-  const pipeline = new Pipeline(settings, {
-    name: cutId(settings.facts.service ?? process.env.OTEL_SERVICE_NAME ?? 'library'),
-  });
+  const log = new Log(settings.logger);
+  const sanitizer = new Sanitizer(settings, await openIdentityKey(settings, log), log);
+  const name = cutId(settings.facts.service ?? process.env.OTEL_SERVICE_NAME ?? 'library');
+  const pipeline = await Pipeline.open(settings, { name, sanitizer, log });
   return {
     sink: auditSink(pipeline, settings.facts),
     spanProcessor: auditSpanProcessor(pipeline),

@@ -126,14 +126,17 @@ test('a getter that throws a payload leaves no trace of it', async () => {
   expect(log()).not.toContain(CANARY);
 });
 
-test('trying all four-digit inputs finds the PIN behind an unsalted identity, and not behind ours', async () => {
+test('trying all four-digit inputs finds the PIN behind an identity that is kept, and behind no other', async () => {
   const out = collector();
   const { audit } = await open({ exporters: [out] });
+  const keeping = await open({ exporters: [out], identities: 'keep' });
   const emitter = new InterceptionEmitter({ sink: audit.sink }).register({ intercept: allow });
   const built = new AgentContextBuilder({ agentId: 'bank', framework: 'custom', sessionId: 's' }).input('4711');
   await emitter.emit(built);
   await emitter.emit({ ...built, timestamp: '2027-01-02T09:14:03.120Z' });
   await audit.flush();
+  keeping.audit.sink(emitter.records[1], { agent: 'bank' });
+  await keeping.audit.flush();
 
   const guess = ({ record: { interception_point, timestamp, sequence, session_id, input_identity }, facts }) =>
     range(10_000)
@@ -150,7 +153,7 @@ test('trying all four-digit inputs finds the PIN behind an unsalted identity, an
         const candidate = { ...envelope, agent: { id: facts.agent, framework: 'custom' }, input, target: input };
         return input_identity === `sha256:${createHash('sha256').update(canonicalize(candidate)).digest('hex')}`;
       });
-  expect(out.entries.map(guess)).toEqual([[], ['4711']]);
+  expect(out.entries.map(guess)).toEqual([[], [], ['4711']]);
   const [, salt] = /\.\d{3}(\d{24})Z$/.exec(built.timestamp);
   expect(JSON.stringify([out.entries, emitter.records])).not.toContain(salt.slice(0, 12));
 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { JsonlJournal } from '../src/index.js';
 import { MessageReader } from '../src/kafka/message-reader.js';
-import { Sanitizer } from '../src/pipeline/sanitizer.js';
+import { storedEntry } from '../src/pipeline/admit/stored-entry.js';
 import { fixture, readLines } from './helpers/files.js';
 import { collector, open } from './helpers/pipeline.js';
 import { cli } from './helpers/processes.js';
@@ -24,7 +24,7 @@ test('a journal of format 1 is resumed, with its decisions and its approval', ()
 test('an Avro message of format 1 is read', async () => {
   const folder = fixture('message-1');
   const [{ value }] = await new MessageReader().read([{ value: readFileSync(join(folder, 'message.avro')) }]);
-  expect([new Sanitizer().saved(value)]).toEqual(readLines(join(folder, 'entry.json')));
+  expect([storedEntry(value)]).toEqual(readLines(join(folder, 'entry.json')));
 });
 
 test('an archive and a bundle of format 1 verify', async () => {

@@ -1,4 +1,3 @@
-import { closeSync, openSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { Appender } from '../../src/archive/appender.js';
 import { Archive, DEFAULT_POLICY } from '../../src/archive/archive.js';
@@ -7,11 +6,12 @@ import type { SigningKey } from '../../src/archive/keys.js';
 import { checkLeftovers } from '../../src/archive/leftovers.js';
 import { checkPeriod, deleteDue } from '../../src/archive/retention.js';
 import { Store } from '../../src/archive/store.js';
-import { encodeEntries } from '../../src/formats/avro.js';
 import type { Batch, ExportContext, Exporter, ExporterHost } from '../../src/pipeline/contracts.js';
+import { encodedEntries } from '../../src/pipeline/delivery/exported-batch.js';
 import { ConfigError } from '../../src/support/config.js';
 import { ignore, messageOf } from '../../src/support/errors.js';
-import { makeDirectory, tryLock } from '../../src/support/files.js';
+import { makeDirectory } from '../../src/support/files.js';
+import { tryLock, type Unlock } from '../../src/support/locks.js';
 import type { ArchiveConfig } from './config.js';
 import { checkNotBehind, publishToFolder, publishToKafka } from './publish.js';
 import { keysFor } from './signer.js';
@@ -25,7 +25,7 @@ interface Opened {
   host: ExporterHost;
   policy: Policy;
   nextKey: SigningKey | undefined;
-  lock: number;
+  unlock: Unlock;
   timer: NodeJS.Timeout;
 }
 
@@ -41,17 +41,15 @@ export class ArchiveExporter implements Exporter {
     private readonly config: ArchiveConfig,
   ) {}
 
-  open(host: ExporterHost): void {
+  async open(host: ExporterHost): Promise<void> {
     const directory = resolve(this.config.directory);
-    makeDirectory(directory, 0o750);
-    const lock = openSync(join(directory, 'writer.lock'), 'a');
+    await makeDirectory(directory, 0o750);
+    const unlock = tryLock(join(directory, 'writer.lock'));
+    if (!unlock) throw new ConfigError(`the archive ${directory} has a writer already, and takes only one`);
     try {
-      if (!tryLock(lock)) throw new ConfigError(`the archive ${directory} has a writer already, and takes only one`);
       const archive = Archive.exists(directory) ? Archive.load(directory) : undefined;
-      const [keys, stored] = [
-        keysFor(this.id, this.config, host, archive?.keys.at(-1)),
-        archive?.policy ?? DEFAULT_POLICY,
-      ];
+      const keys = await keysFor(this.id, this.config, host, archive?.keys.at(-1));
+      const stored = archive?.policy ?? DEFAULT_POLICY;
       const policy = {
         minimum: this.config.minimumRetention ?? stored.minimum,
         retention: this.config.retention ?? null,
@@ -67,9 +65,9 @@ export class ArchiveExporter implements Exporter {
         );
       const store = new Store(directory, keys, policy);
       const timer = setInterval(() => this.#startChores(), this.config.intervalMs).unref();
-      this.#opened = { store, appender: new Appender(store), host, policy, nextKey: keys[1], lock, timer };
+      this.#opened = { store, appender: new Appender(store), host, policy, nextKey: keys[1], unlock, timer };
     } catch (error) {
-      closeSync(lock);
+      unlock();
       throw error;
     }
     this.#startChores();
@@ -77,10 +75,10 @@ export class ArchiveExporter implements Exporter {
 
   async export(batch: Batch, { signal, position }: ExportContext): Promise<void> {
     signal.throwIfAborted();
-    if (!this.#opened) this.open({ directory: undefined, log: ignore });
+    if (!this.#opened) await this.open({ directory: undefined, log: ignore });
     const opened = this.#opened as Opened;
-    const items = batch.avro ?? Buffer.from(encodeEntries(batch.entries));
-    await this.#change(opened, (archive) => opened.appender.append(archive, items, position));
+    const entries = encodedEntries(batch);
+    await this.#change(opened, (archive) => opened.appender.append(archive, entries, position));
   }
 
   async close(): Promise<void> {
@@ -90,7 +88,7 @@ export class ArchiveExporter implements Exporter {
     clearInterval(opened.timer);
     await this.#chores;
     await this.#attempt(opened, 'publish', () => this.#publish(opened));
-    closeSync(opened.lock);
+    opened.unlock();
   }
 
   /** Brings the archive in line with the config first. */

@@ -21,7 +21,7 @@ export function checkNotBehind(directory: string, archive: Archive | undefined):
 export async function publishToFolder(directory: string, { size, ledger, hash, note }: Checkpoint): Promise<void> {
   // With the hash in its name, a rewritten history cannot replace the checkpoint that contradicts it.
   const name = `${padded(size)}-${padded(ledger, 8)}-${Buffer.from(hash, 'base64').toString('hex', 0, 8)}.checkpoint`;
-  makeDirectory(directory);
+  await makeDirectory(directory);
   await replaceFile(join(directory, name), note, join(directory, `.${name}`));
 }
 

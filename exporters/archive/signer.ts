@@ -6,7 +6,7 @@ import type { ExporterHost } from '../../src/pipeline/contracts.js';
 import { ConfigError } from '../../src/support/config.js';
 import { type ArchiveConfig, isInside } from './config.js';
 
-function defaultKey(id: string, folder: string, host: ExporterHost): SigningKey {
+async function defaultKey(id: string, folder: string, host: ExporterHost): Promise<SigningKey> {
   if (host.directory === undefined)
     throw new ConfigError(`the exporter "${id}" needs a \`key\`: no directory keeps one`);
   const path = resolve(join(host.directory, 'keys', `${encodeURIComponent(id)}.key`));
@@ -14,14 +14,19 @@ function defaultKey(id: string, folder: string, host: ExporterHost): SigningKey 
   if (existsSync(path)) return readSigningKey(path);
   if (Archive.exists(folder))
     throw new ConfigError(`the archive ${folder} exists, and its key ${path} is missing: restore it, or give \`key\``);
-  const key = writeNewKey(path);
+  const key = await writeNewKey(path);
   host.log('warn', `has made the signing key ${path}. Back it up, and give ${path}.pub to whoever verifies`);
   return key;
 }
 
-/** The key that the archive has now, and then the configured one if that is another. Throws `ConfigError`. */
-export function keysFor(id: string, config: ArchiveConfig, host: ExporterHost, current?: PublicKey): SigningKey[] {
-  const key = config.key ? readSigningKey(config.key) : defaultKey(id, config.directory, host);
+/** The key that the archive has now, and then the configured one if that is another. Rejects with `ConfigError`. */
+export async function keysFor(
+  id: string,
+  config: ArchiveConfig,
+  host: ExporterHost,
+  current?: PublicKey,
+): Promise<SigningKey[]> {
+  const key = config.key ? readSigningKey(config.key) : await defaultKey(id, config.directory, host);
   if (!current || current.text === key.publicKey.text) return [key];
   const previous = config.previousKey ? readSigningKey(config.previousKey) : undefined;
   if (previous?.publicKey.text === current.text) return [previous, key];

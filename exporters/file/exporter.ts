@@ -2,18 +2,29 @@ import { resolve } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { decodeEntries } from '../../src/formats/avro.js';
-import { slicesOf } from '../../src/formats/items.js';
+import { slicesOf } from '../../src/formats/encoded-batch.js';
 import { TEXT_ENCODING_NAMES, TEXT_ENCODINGS, type TextEncoding } from '../../src/formats/text-encodings.js';
-import type { Batch, ExportContext, Exporter } from '../../src/pipeline/contracts.js';
-import { appendLines } from './append.js';
+import type { Batch, ExportContext, Exporter, ExporterHost } from '../../src/pipeline/contracts.js';
+import { untouchedBytes } from '../../src/pipeline/delivery/exported-batch.js';
+import { LineFile } from './line-file.js';
 
 const filePath = z.string().min(1);
+
+const rotationSchema = z.strictObject({
+  maxBytes: z
+    .int()
+    .positive()
+    .default(100 * 2 ** 20),
+  compress: z.boolean().default(true),
+});
 
 export const fileSchema = z.strictObject({
   path: filePath,
   encoding: z.enum(TEXT_ENCODING_NAMES).default('json'),
   /** `true` puts them among the entries. */
   notices: z.union([z.boolean(), z.strictObject({ path: filePath })]).default(false),
+  /** `false` leaves it to another tool. */
+  rotation: z.union([rotationSchema, z.literal(false)]).prefault({}),
 });
 
 /** The event loop gets a turn after this many entries. */
@@ -23,29 +34,43 @@ const toLines = (lines: string[]): Buffer => Buffer.from([...lines, ''].join('\n
 
 export class FileExporter implements Exporter {
   readonly takesNotices: boolean;
-  readonly #paths: { entries: string; notices: string };
+  readonly #entries: LineFile;
+  readonly #notices: LineFile;
   readonly #encoding: TextEncoding;
+  #host: ExporterHost | undefined;
 
   constructor(
     readonly id: string,
-    { path, encoding, notices }: z.output<typeof fileSchema>,
+    { path, encoding, notices, rotation }: z.output<typeof fileSchema>,
   ) {
+    const warn = (message: string): void => this.#host?.log('warn', message);
     this.takesNotices = notices !== false;
-    this.#paths = { entries: resolve(path), notices: resolve(typeof notices === 'object' ? notices.path : path) };
+    this.#entries = new LineFile(resolve(path), rotation, warn);
+    this.#notices = typeof notices === 'object' ? new LineFile(resolve(notices.path), rotation, warn) : this.#entries;
     this.#encoding = TEXT_ENCODINGS[encoding];
+  }
+
+  open(host: ExporterHost): void {
+    this.#host = host;
   }
 
   async export(batch: Batch, { signal }: ExportContext): Promise<void> {
     const lines = await this.#linesOf(batch);
     signal.throwIfAborted();
-    await appendLines(this.#paths[batch.notices ? 'notices' : 'entries'], lines, signal);
+    await (batch.notices?.length ? this.#notices : this.#entries).append(lines, signal);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#entries.idle(), this.#notices.idle()]);
   }
 
   async #linesOf(batch: Batch): Promise<Buffer> {
     const { entry, notice } = this.#encoding;
-    if (!batch.avro) return toLines(batch.notices?.map(notice) ?? batch.entries.map(entry));
+    if (batch.notices?.length) return toLines(batch.notices.map(notice));
+    const encoded = untouchedBytes(batch);
+    if (!encoded) return toLines(batch.entries.map(entry));
     const parts: Buffer[] = [];
-    for (const slice of slicesOf(batch.avro, SLICE)) {
+    for (const slice of slicesOf(encoded, SLICE)) {
       if (parts.length > 0) await nextTurn();
       parts.push(toLines(decodeEntries(slice).map(entry)));
     }

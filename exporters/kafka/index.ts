@@ -1,8 +1,9 @@
 import type { z } from 'zod';
 import { topicPlaces } from '../../src/kafka/config.js';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { ThreadExporter } from '../../src/pipeline/thread-exporter.js';
+import { ThreadExporter } from '../../src/pipeline/delivery/thread-exporter.js';
 import { type KafkaConfig, kafkaSchema } from './config.js';
+import { THREAD_SCRIPT } from './thread.generated.js';
 
 export type KafkaExporterOptions = z.input<typeof kafkaSchema> & { id?: string };
 
@@ -12,7 +13,7 @@ function create(config: KafkaConfig, id: string): Exporter {
   const giveToken = sasl?.mechanism === 'oauthbearer' && typeof sasl.token === 'function' ? sasl.token : undefined;
   const plain = giveToken ? { ...config, sasl: { ...sasl, token: undefined } } : config;
   return new ThreadExporter(id, {
-    script: 'exporters/kafka/worker.js',
+    script: THREAD_SCRIPT,
     config: plain,
     takesNotices: config.notices !== false,
     // Between batches the thread waits for a busy main thread; with the default size, a quarter of its time (measured).

@@ -1,7 +1,7 @@
-import { bodyReader, decodeEntries, ENTRY } from '../../src/formats/avro.js';
+import { decodeEntries, ENTRY, headingReader, undecodable } from '../../src/formats/avro.js';
 import { encodeNotice, NOTICE } from '../../src/formats/avro-notice.js';
 import { AVRO_HEADER_BYTES, type AvroSchema } from '../../src/formats/avro-schema.js';
-import { mapItems } from '../../src/formats/items.js';
+import { type EncodedBatch, mapItems } from '../../src/formats/encoded-batch.js';
 import { TEXT_ENCODINGS } from '../../src/formats/text-encodings.js';
 import { FRAME_BYTES, frameFor, SchemaRegistry } from '../../src/kafka/registry.js';
 import type { Notice } from '../../src/record/notice.js';
@@ -20,13 +20,24 @@ export interface Message {
 /** An id is looked up again after this long, in case the registry has been replaced. */
 const ID_LIFE_MS = 60_000;
 
-const readHeading = bodyReader(['id'], ['session_id', 'trace']);
+const readBody = headingReader(['id'], ['session_id', 'trace'])(ENTRY.canonical);
+type Heading = ReturnType<typeof readBody>['value'];
+
+function headingOf(item: Buffer): Heading {
+  try {
+    const { value, offset } = readBody(item, AVRO_HEADER_BYTES);
+    if (offset === item.length) return value;
+  } catch {
+    // avsc's own errors quote the value.
+  }
+  throw undecodable('its Avro is cut or damaged');
+}
 
 function messageOf(key: string, value: Buffer, headers: Message['headers']): Message {
   return { key: Buffer.from(key), value, headers, index: 0, partition: 0 };
 }
 
-function entryMessage(entry: ReturnType<typeof readHeading>['value'], value: Buffer): Message {
+function entryMessage(entry: Heading, value: Buffer): Message {
   const { trace_id, span_id } = validTrace(entry.record);
   const headers = trace_id ? { traceparent: `00-${trace_id}-${span_id ?? ownSpanId(entry)}-01` } : {};
   return messageOf(entry.record.session_id, value, headers);
@@ -39,14 +50,14 @@ export class MessageMaker {
   constructor(private readonly config: KafkaConfig) {}
 
   /** `items` are entries as the spool has them, and may be overwritten. */
-  async entries(items: Buffer): Promise<Message[]> {
+  async entries(items: EncodedBatch): Promise<Message[]> {
     const { encoding, topic, registry } = this.config;
     if (encoding !== 'avro') {
       const encode = TEXT_ENCODINGS[encoding].entry;
       return decodeEntries(items).map((entry) => entryMessage(entry, Buffer.from(encode(entry))));
     }
     const framed = await this.#framing(ENTRY, registry?.subject ?? `${topic}-value`);
-    return mapItems(items, (value) => entryMessage(readHeading(value, AVRO_HEADER_BYTES).value, framed(value)));
+    return mapItems(items, (value) => entryMessage(headingOf(value), framed(value)));
   }
 
   async notices(notices: readonly Notice[], topic: string): Promise<Message[]> {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { milliseconds } from '../../src/support/config.js';
-import { tlsSchema } from '../../src/support/tls.js';
+import { tlsSchema } from '../../src/support/tls-config.js';
 
 export const otlpSchema = z
   .strictObject({

@@ -11,7 +11,7 @@ export function entrySpan(entry: Entry): SpanData {
   const { id, observed_at, record, facts } = entry;
   const { trace_id = id, span_id } = validTrace(record);
   const time = millisToHrTime(timeOf(entry));
-  const attributes = eventAttributes(record, facts);
+  const attributes = eventAttributes(entry);
   attributes[EVENT.id] = id;
   attributes[EVENT.observedAt] = observed_at;
   return {

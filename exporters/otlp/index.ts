@@ -1,7 +1,8 @@
 import type { z } from 'zod';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { ThreadExporter } from '../../src/pipeline/thread-exporter.js';
+import { ThreadExporter } from '../../src/pipeline/delivery/thread-exporter.js';
 import { otlpSchema } from './config.js';
+import { THREAD_SCRIPT } from './thread.generated.js';
 
 export type OtlpExporterOptions = z.input<typeof otlpSchema> & { id?: string };
 
@@ -9,7 +10,7 @@ export const factory: Factory<Exporter, typeof otlpSchema> = {
   type: 'otlp',
   schema: otlpSchema,
   places: ({ endpoint }) => [`otlp ${new URL(endpoint).host}`],
-  create: (config, id) => new ThreadExporter(id, { script: 'exporters/otlp/worker.js', config, takesSpans: true }),
+  create: (config, id) => new ThreadExporter(id, { script: THREAD_SCRIPT, config, takesSpans: true }),
 };
 
 export function otlpExporter(options: OtlpExporterOptions): Exporter {

@@ -1,10 +1,12 @@
+import { isEntryId } from '../../src/record/id.js';
 import { isObject } from '../../src/record/json.js';
-import { withoutSalt } from '../../src/record/time.js';
+import { withoutSalt } from '../../src/record/salt.js';
 import {
   APPROVAL_POLICIES,
   CONFLICT_POLICIES,
   type Composition,
   DECISIONS,
+  type Entry,
   type Evidence,
   FACT_NAMES,
   type Facts,
@@ -184,5 +186,28 @@ export function projectFacts(value: unknown): Facts {
     const fact = value[name];
     if (typeof fact === 'string') facts[name] = fact;
   }
+  if (facts.claimed_id !== undefined && !isEntryId(facts.claimed_id)) delete facts.claimed_id;
   return facts;
+}
+
+const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z$/;
+
+function utcTime(value: unknown, member: string): string {
+  if (typeof value === 'string' && UTC_TIME.test(value) && !Number.isNaN(Date.parse(value))) return value;
+  throw new MalformedRecord(member, 'a time in UTC, such as 2027-01-31T09:00:00.000Z');
+}
+
+/** Builds a new entry from one that a pipeline has made, and keeps its id and times. It shares no object with `value`. */
+export function projectEntry(value: unknown): Entry {
+  const { id, observed_at, record, facts, received_at, salted } = object(value, 'the entry');
+  if (!isEntryId(id)) throw new MalformedRecord('id', '32 hex digits');
+  const entry: Entry = {
+    id,
+    observed_at: utcTime(observed_at, 'observed_at'),
+    record: projectRecord(record),
+    facts: projectFacts(facts),
+  };
+  if (received_at != null) entry.received_at = utcTime(received_at, 'received_at');
+  if (salted === true) entry.salted = true;
+  return entry;
 }

@@ -40,7 +40,10 @@ export class Pseudonyms {
     const [record, facts = '{}'] = [attributes[EVENT.record], attributes[EVENT.facts]];
     if (record === undefined) return this.#replaced(attributes, ATTRIBUTES);
     const hiddenFacts = this.#replaced(JSON.parse(facts as string) as Facts, FACTS);
-    return { ...attributes, ...eventAttributes(this.#record(JSON.parse(record as string)), hiddenFacts) };
+    return {
+      ...attributes,
+      ...eventAttributes({ record: this.#record(JSON.parse(record as string)), facts: hiddenFacts }),
+    };
   }
 
   #record(record: InterceptionRecord): InterceptionRecord {

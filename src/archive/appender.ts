@@ -1,14 +1,14 @@
 import { createHash, type Hash as Hasher } from 'node:crypto';
-import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { ENTRY } from '../formats/avro.js';
 import { AVRO_HEADER_BYTES } from '../formats/avro-schema.js';
-import { forEachItem } from '../formats/items.js';
+import { type EncodedBatch, forEachItem } from '../formats/encoded-batch.js';
 import type { ExportContext } from '../pipeline/contracts.js';
 import { ignore } from '../support/errors.js';
-import { allEnded, syncDirectory } from '../support/files.js';
+import { allEnded, syncDirectory, writeAndSync } from '../support/files.js';
 import type { Archive } from './archive.js';
-import { RowBuilder, readHeading } from './block-index.js';
-import { Damage, type Segment } from './checkpoint.js';
+import { headingReaderFor, RowBuilder } from './block-index.js';
+import { Damage, type Segment, VERSION } from './checkpoint.js';
 import { encodeBlock, encodeHeader, syncMarker } from './container.js';
 import { dataFile, indexFile, SEGMENTS } from './layout.js';
 import { LeafRange, leafHash, toBase64 } from './merkle.js';
@@ -24,19 +24,24 @@ export class Appender {
 
   constructor(private readonly store: Store) {}
 
-  /** Within `Store.change`. `items` are entries as the spool has them; those that it has stored before are left out. */
-  async append(archive: Archive, items: Buffer, position: ExportContext['position']): Promise<void> {
-    const storedUpTo = new Map(archive.positions).get(position.spool) ?? 0;
-    const entries = Buffer.allocUnsafe(items.length);
+  /** Within `Store.change`. It leaves out the entries that it has stored before, by their place in the spool. */
+  async append(archive: Archive, batch: EncodedBatch, position: ExportContext['position']): Promise<void> {
+    // A wrapper that has removed, added or split entries has also changed their numbers.
+    const isNumbered = (position.count ?? batch.count) === batch.count;
+    const storedUpTo = (isNumbered && new Map(archive.positions).get(position.spool)) || 0;
+    const entries = Buffer.allocUnsafe(batch.bytes.length);
     const ends: number[] = [];
     let [next, length] = [position.index, 0];
-    forEachItem(items, (start, end) => {
+    forEachItem(batch, (start, end) => {
       if (next++ < storedUpTo) return;
-      length += items.copy(entries, length, start + AVRO_HEADER_BYTES, end);
+      length += batch.bytes.copy(entries, length, start + AVRO_HEADER_BYTES, end);
       ends.push(length);
     });
     if (ends.length === 0) return;
 
+    // A segment has one schema and one rule for its index.
+    if (archive.open && (archive.open.format !== VERSION || archive.open.schema !== ENTRY.fingerprint))
+      await this.store.seal(archive);
     this.store.trim(archive);
     const { open } = archive;
     const first = open?.first ?? archive.size;
@@ -44,7 +49,9 @@ export class Appender {
     // Another thread compresses while this one hashes.
     const compressing = encodeBlock(entries.subarray(0, length), ends.length, sync);
     compressing.catch(ignore);
-    const [leaves, row] = [new LeafRange(first), new RowBuilder()];
+    const leaves = new LeafRange(first);
+    const row = new RowBuilder(VERSION);
+    const readHeading = headingReaderFor(ENTRY.canonical);
     if (open) leaves.addCover(open);
     let start = 0;
     for (const end of ends) {
@@ -55,7 +62,7 @@ export class Appender {
     const block = await compressing;
     const header = open ? undefined : encodeHeader(sync);
     const data = header ? Buffer.concat([header, block]) : block;
-    const rows = Buffer.concat([...(header ? [new RowBuilder().encode(header)] : []), row.encode(block)]);
+    const rows = Buffer.concat([...(header ? [new RowBuilder(VERSION).encode(header)] : []), row.encode(block)]);
 
     const [hasher, time] = [this.#hasherOf(archive).update(rows), new Date().toISOString()];
     const segment: Segment = {
@@ -67,10 +74,13 @@ export class Appender {
       subtrees: leaves.hashes.map(toBase64),
       openedAt: open?.openedAt ?? time,
       storedAt: [time, archive.lastStoredAt].sort()[1] as string,
+      format: VERSION,
+      schema: ENTRY.fingerprint,
     };
-    const positions = archive.positions.filter(([spool]) => spool !== position.spool).slice(1 - REMEMBERED_SPOOLS);
+    const others = archive.positions.filter(([spool]) => spool !== position.spool).slice(1 - REMEMBERED_SPOOLS);
+    const positions: Archive['positions'] = isNumbered ? [...others, [position.spool, next]] : archive.positions;
     const written = this.#write(segment, data, rows, !open);
-    await this.store.commit(archive, segment, [...positions, [position.spool, next]], written);
+    await this.store.commit(archive, segment, positions, written);
     this.#index = { segment: archive.open, hasher };
   }
 
@@ -87,8 +97,8 @@ export class Appender {
 
   async #write(segment: Segment, data: Buffer, rows: Buffer, isNew: boolean): Promise<void> {
     const add = (name: string, bytes: Buffer): Promise<void> =>
-      appendFile(join(this.store.directory, name), bytes, { flush: true, mode: 0o640 });
+      writeAndSync(join(this.store.directory, name), bytes, 'a', 0o640);
     await allEnded([add(dataFile(segment), data), add(indexFile(segment), rows)]);
-    if (isNew) syncDirectory(join(this.store.directory, SEGMENTS));
+    if (isNew) await syncDirectory(join(this.store.directory, SEGMENTS));
   }
 }

@@ -8,9 +8,8 @@
  */
 import { hash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
-import { bodyReader } from '../formats/avro.js';
-import { timeOf } from '../record/time.js';
-import type { Entry } from '../record/types.js';
+import { headingReader } from '../formats/avro.js';
+import { readRfc3339, readRfc3339Loosely, type Times } from '../record/time.js';
 
 const AT = { bytes: 0, count: 4, earliest: 8, latest: 16, hash: 24, keyCount: 56, keys: 60 } as const;
 const KEY_BYTES = 4;
@@ -25,11 +24,29 @@ export interface Row {
   encoded: Buffer;
 }
 
-export const readHeading = bodyReader(
+export const headingReaderFor = headingReader(
   ['id', 'observed_at'],
   ['interception_point', 'session_id', 'sequence', 'timestamp', 'trace'],
 );
-export type Heading = ReturnType<typeof readHeading>['value'];
+export type Heading = ReturnType<ReturnType<typeof headingReaderFor>>['value'];
+
+/** The time that format 1 gives an entry. It takes any spelling but RFC 3339 for no time at all. */
+export function format1Time({ record: { timestamp }, observed_at }: Times): number {
+  return readRfc3339Loosely(timestamp ?? '') ?? Date.parse(observed_at);
+}
+
+/** The time in the index from format 2 on. A timestamp in another spelling may be any time, and gives `undefined`. */
+function indexedTime({ record: { timestamp }, observed_at }: Times): number | undefined {
+  return timestamp == null ? Date.parse(observed_at) : readRfc3339(timestamp);
+}
+
+/**
+ * The times between which a block's entries lie. A row of format 1 may have filed an entry under the time of its
+ * arrival, which came after the true one, so there the start is unknown.
+ */
+export function timeSpanOf(row: Row, format: number): { earliest: number; latest: number } {
+  return format === 1 && row.count > 0 ? { earliest: -Infinity, latest: row.latest } : row;
+}
 
 export class RowBuilder {
   readonly #keys: number[] = [];
@@ -39,11 +56,13 @@ export class RowBuilder {
   #earliest = Infinity;
   #latest = -Infinity;
 
+  constructor(private readonly format: number) {}
+
   add(heading: Heading): void {
-    const time = timeOf(heading as Entry);
+    const time = this.format === 1 ? format1Time(heading) : indexedTime(heading);
     this.#count++;
-    if (time < this.#earliest) this.#earliest = time;
-    if (time > this.#latest) this.#latest = time;
+    if (time === undefined || time < this.#earliest) this.#earliest = time ?? -Infinity;
+    if (time === undefined || time > this.#latest) this.#latest = time ?? Infinity;
     this.#keys.push(crc32(heading.id));
     this.#addOnce(heading.record.trace?.trace_id?.toLowerCase());
     this.#addOnce(heading.record.session_id);

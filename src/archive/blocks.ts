@@ -1,16 +1,17 @@
 import { hash } from 'node:crypto';
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { decodeBody } from '../formats/avro.js';
+import { entryReader, type ReaderFor } from '../formats/avro.js';
 import { boundsOf, type Criteria, filterFor } from '../query/filter.js';
 import { cutId } from '../record/text.js';
+import { timeOf } from '../record/time.js';
 import type { Entry } from '../record/types.js';
 import { codeOf, ignore } from '../support/errors.js';
 import { Scratch } from '../support/scratch.js';
 import { Archive } from './archive.js';
-import { mayHave, type Row, rowsIn } from './block-index.js';
+import { mayHave, type Row, rowsIn, timeSpanOf } from './block-index.js';
 import { Damage, type Segment, sha256 } from './checkpoint.js';
-import { checkHeader, decodeBlock, syncMarker } from './container.js';
+import { decodeBlock, schemaIn, syncMarker } from './container.js';
 import { dataFile, indexFile } from './layout.js';
 
 export interface Block {
@@ -20,6 +21,8 @@ export interface Block {
   row: Row;
   stored: Buffer;
   entries: Buffer;
+  /** The Avro schema that wrote the entries. */
+  schema: string;
 }
 
 const idleScratches: Scratch[] = [];
@@ -52,15 +55,14 @@ export async function* blocksOf(
   // The open segment may have grown since, or have the start of an append that was interrupted.
   const fits = (found: number, signed: number): boolean =>
     segment === archive.open ? found >= signed : found === signed;
-  const read = async (row: Row, offset: number, first: number): Promise<Block> => {
+  const read = async (row: Row, offset: number, first: number, schema = ''): Promise<Block> => {
     const stored = Buffer.allocUnsafe(row.bytes);
     readSync(opened.fd, stored, 0, row.bytes, offset);
     if (!row.hash.equals(hash('sha256', stored, 'buffer')))
       throw new Damage(`${name} was changed between the bytes ${offset} and ${offset + row.bytes}`);
     try {
-      if (offset > 0) return { first, row, stored, entries: await decodeBlock(stored, row.count, sync) };
-      checkHeader(stored, sync);
-      return { first, row, stored, entries: Buffer.alloc(0) };
+      if (offset === 0) return { first, row, stored, entries: Buffer.alloc(0), schema: schemaIn(stored, sync) };
+      return { first, row, stored, entries: await decodeBlock(stored, row.count, sync), schema };
     } catch {
       throw new Damage(`${name} is not Avro as the archive writes it, from byte ${offset}`);
     }
@@ -75,9 +77,11 @@ export async function* blocksOf(
     let [offset, first] = [0, segment.first];
     // The next block is inflated while the caller works on this one.
     let pending: Promise<Block> | undefined;
+    let header: Block | undefined;
     for (const row of rowsIn(index)) {
       if (wanted(row, first)) {
-        const next = read(row, offset, first);
+        header ??= await read(rowsIn(index).next().value as Row, 0, segment.first);
+        const next = offset === 0 ? Promise.resolve(header) : read(row, offset, first, header.schema);
         next.catch(ignore);
         if (pending) yield await pending;
         pending = next;
@@ -93,12 +97,13 @@ export async function* blocksOf(
   }
 }
 
-/** Calls `visit` with each entry of a block as `read` gives it, and the bounds of its bytes. Throws `Damage`. */
+/** Calls `visit` with each entry of a block as the reader gives it, and the bounds of its bytes. Throws `Damage`. */
 export function forEachEntry<Value>(
-  { entries, row, first }: Block,
-  read: (bytes: Buffer, offset: number) => { value: Value; offset: number },
+  { entries, row, first, schema }: Block,
+  readerFor: ReaderFor<Value>,
   visit: (value: Value, index: number, start: number, end: number) => void,
 ): void {
+  const read = readerFor(schema);
   let start = 0;
   for (let index = first; index < first + row.count; index++) {
     let found: ReturnType<typeof read> | undefined;
@@ -117,20 +122,30 @@ export interface Found {
   /** Absent members are null, as Avro has them. */
   entry: Entry;
   leaf: Buffer;
+  segment: Segment;
 }
 
 /** The matching entries, a block at a time. It reads only the blocks that the index cannot rule out. */
-export async function* search(archive: Archive, criteria: Criteria, segments = archive.kept): AsyncGenerator<Found[]> {
+export async function* search(
+  archive: Archive,
+  criteria: Criteria,
+  segments = archive.kept,
+  entryTime: (entry: Entry) => number = timeOf,
+): AsyncGenerator<Found[]> {
   const { id, trace, session } = criteria;
-  const [matches, { from, to }] = [filterFor(criteria), boundsOf(criteria)];
+  const matches = filterFor(criteria, entryTime);
+  const { from, to } = boundsOf(criteria);
   const keys = [id?.toLowerCase(), trace?.toLowerCase(), session].filter((key) => key !== undefined);
   const tests = keys.map((key) => mayHave(cutId(key)));
-  const wanted = (row: Row): boolean => row.latest >= from && row.earliest <= to && tests.every((test) => test(row));
   for (const segment of segments) {
+    const wanted = (row: Row): boolean => {
+      const { earliest, latest } = timeSpanOf(row, segment.format);
+      return latest >= from && earliest <= to && tests.every((test) => test(row));
+    };
     for await (const block of blocksOf(archive, segment, wanted)) {
       const found: Found[] = [];
-      forEachEntry(block, decodeBody, (entry, index, start, end) => {
-        if (matches(entry)) found.push({ index, entry, leaf: block.entries.subarray(start, end) });
+      forEachEntry(block, entryReader, (entry, index, start, end) => {
+        if (matches(entry)) found.push({ index, entry, leaf: block.entries.subarray(start, end), segment });
       });
       if (found.length > 0) yield found;
     }

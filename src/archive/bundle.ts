@@ -1,9 +1,9 @@
 /** A bundle proves that some entries are in an archive, to someone who has only its public key. */
 import { z } from 'zod';
-import { decodeBody } from '../formats/avro.js';
+import { ENTRY, FIRST_ENTRY_SCHEMA } from '../formats/avro.js';
 import type { Criteria } from '../query/filter.js';
 import type { Archive } from './archive.js';
-import { readHeading } from './block-index.js';
+import { headingReaderFor } from './block-index.js';
 import { blocksOf, forEachEntry, search } from './blocks.js';
 import { type Checkpoint, Damage, parseCheckpoint, refuseNewerFormat, successorOf, VERSION } from './checkpoint.js';
 import type { PublicKey } from './keys.js';
@@ -14,21 +14,30 @@ const MOST_ENTRIES = 100_000;
 
 const bundleSchema = z.strictObject({
   format: z.literal(FORMAT),
-  version: z.literal(VERSION),
+  version: z.int().min(1).max(VERSION),
   checkpoint: z.string(),
   /** The notes by which the key was replaced, so that an earlier public key serves too. */
   handovers: z.array(z.string()),
   entries: z
-    .array(z.strictObject({ index: z.int().nonnegative(), avro: z.base64(), proof: z.array(z.base64()) }))
+    .array(
+      z.strictObject({
+        index: z.int().nonnegative(),
+        avro: z.base64(),
+        /** The fingerprint of the schema that wrote it. An entry of format 1 has none. */
+        schema: z.string().optional(),
+        proof: z.array(z.base64()),
+      }),
+    )
     .min(1),
 });
 
 export type Bundle = z.output<typeof bundleSchema>;
 
 export async function makeBundle(archive: Archive, criteria: Criteria): Promise<Bundle> {
-  const chosen: { index: number; avro: string }[] = [];
+  const chosen: { index: number; avro: string; schema: string | undefined }[] = [];
   for await (const found of search(archive, criteria)) {
-    for (const { index, leaf } of found) chosen.push({ index, avro: leaf.toString('base64') });
+    for (const { index, leaf, segment } of found)
+      chosen.push({ index, avro: leaf.toString('base64'), schema: segment.schema });
     if (chosen.length > MOST_ENTRIES)
       throw new Error(`a bundle takes ${MOST_ENTRIES} entries: use --since and --until`);
   }
@@ -46,7 +55,7 @@ export async function makeBundle(archive: Archive, criteria: Criteria): Promise<
       tree.addCover(segment);
     else {
       for await (const block of blocksOf(archive, segment))
-        forEachEntry(block, readHeading, (_, __, start, end) => tree.add(leafHash(block.entries, start, end)));
+        forEachEntry(block, headingReaderFor, (_, __, start, end) => tree.add(leafHash(block.entries, start, end)));
     }
   }
   if (toBase64(rootOf(tree.hashes)) !== archive.head.root)
@@ -62,6 +71,17 @@ export async function makeBundle(archive: Archive, criteria: Criteria): Promise<
   };
 }
 
+/** Nothing signs a bundle's choice of schema, and a made-up one could read a deny as an allow. So only our own serve. */
+function decodeLeaf(leaf: Buffer, index: number, fingerprint: string | undefined): unknown {
+  const schema = fingerprint === undefined ? FIRST_ENTRY_SCHEMA : ENTRY.versionWith(fingerprint);
+  if (!schema) throw new Damage(`entry ${index} names a schema that this release does not know: upgrade it`);
+  try {
+    return ENTRY.decode(leaf, schema);
+  } catch {
+    throw new Damage(`entry ${index} does not fit the schema that the bundle names for it`);
+  }
+}
+
 /** Gives the checkpoint and the entries, as Avro has them, that the bundle proves. Throws `Damage`. */
 export function verifyBundle(given: unknown, key: PublicKey): { checkpoint: Checkpoint; entries: unknown[] } {
   refuseNewerFormat(given, 'the bundle has format');
@@ -74,12 +94,12 @@ export function verifyBundle(given: unknown, key: PublicKey): { checkpoint: Chec
     .reduce((current, handover) => successorOf(current, handover) ?? current, key);
   if (!checkpoint.isSignedBy(signer))
     throw new Damage(`the bundle's checkpoint is changed, or another key than ${key.label} has signed it`);
-  const entries = bundle.entries.map(({ index, avro, proof }, at) => {
+  const entries = bundle.entries.map(({ index, avro, schema, proof }, at) => {
     const leaf = Buffer.from(avro, 'base64');
     if (index <= (bundle.entries[at - 1]?.index ?? -1)) throw new Damage(`entry ${index} is repeated or out of order`);
     if (!isIncluded(leafHash(leaf), index, proof.map(fromBase64), checkpoint.size, fromBase64(checkpoint.root)))
       throw new Damage(`entry ${index} or its proof was changed: it is not in the signed tree`);
-    return decodeBody(leaf, 0).value;
+    return decodeLeaf(leaf, index, schema);
   });
   return { checkpoint, entries };
 }

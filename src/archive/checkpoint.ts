@@ -6,7 +6,7 @@ import { printable } from '../support/printable.js';
 import { PublicKey, parseKey, type SigningKey } from './keys.js';
 import { periodSchema } from './period.js';
 
-export const VERSION = 1;
+export const VERSION = 2;
 
 /** What is stored is not what was signed. The message names the file, and quotes none of it. */
 export class Damage extends Error {
@@ -16,7 +16,7 @@ export class Damage extends Error {
 /** Comes before the schema, which a newer format would only fail. `subject` begins the message. */
 export function refuseNewerFormat(given: unknown, subject: string): void {
   if (isObject(given) && Number.isInteger(given.version) && (given.version as number) > VERSION)
-    throw new Damage(`${subject} ${given.version}, and this release reads ${VERSION}: upgrade it`);
+    throw new Damage(`${subject} ${given.version}, and this release reads up to ${VERSION}: upgrade it`);
 }
 
 const count = z.int().nonnegative();
@@ -33,6 +33,10 @@ const segmentSchema = z.object({
   subtrees: z.array(z.string()),
   openedAt: time,
   storedAt: time,
+  /** The format under which it was begun, which gives the rule for the times in its index. */
+  format: z.int().default(1),
+  /** The fingerprint of its Avro schema. Format 1 does not state it. */
+  schema: z.string().optional(),
 });
 const policySchema = z.object({ minimum: periodSchema, retention: periodSchema.nullable() });
 const scopeSchema = z.object({

@@ -29,11 +29,13 @@ export const syncMarker = (origin: string, first: number): Buffer =>
 export const encodeHeader = (sync: Buffer): Buffer =>
   headerType.toBuffer({ magic: MAGIC, meta: { 'avro.schema': ENTRY.text, 'avro.codec': CODEC }, sync });
 
-/** Throws unless any Avro reader would read the blocks as we do. */
-export function checkHeader(bytes: Buffer, sync: Buffer): void {
-  const header = headerType.fromBuffer(bytes);
+/** Gives the schema that wrote the blocks. Throws unless any Avro reader would read them as we do. */
+export function schemaIn(headerBytes: Buffer, sync: Buffer): string {
+  const header = headerType.fromBuffer(headerBytes);
   const isOurs = MAGIC.equals(header.magic) && sync.equals(header.sync) && header.meta['avro.codec'] === CODEC;
-  if (!isOurs || !ENTRY.equals(header.meta['avro.schema'])) throw new RangeError('another header');
+  const schema: string = header.meta['avro.schema'];
+  if (!isOurs || !ENTRY.canRead(schema)) throw new RangeError('another header');
+  return schema;
 }
 
 export async function encodeBlock(entries: Buffer, count: number, sync: Buffer): Promise<Buffer> {

@@ -1,10 +1,9 @@
 /** Ed25519 keys, in the text form of Go's `sumdb/note`. */
 import { createPrivateKey, createPublicKey, hash, type KeyObject, randomBytes, sign, verify } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { ConfigError } from '../support/config.js';
 import { codeOf, messageOf } from '../support/errors.js';
-import { makeDirectory, syncDirectory } from '../support/files.js';
+import { makeDirectory, syncDirectory, writeAndSync } from '../support/files.js';
 import { readSecret } from '../support/secret.js';
 
 const ED25519 = Buffer.from([1]);
@@ -75,19 +74,19 @@ export function readSigningKey(path: string): SigningKey {
 }
 
 /** Writes a new key to `path`, and its public half to `path.pub`. It never replaces a key. */
-export function writeNewKey(path: string): SigningKey {
+export async function writeNewKey(path: string): Promise<SigningKey> {
   const seed = randomBytes(32);
   const key = new SigningKey('verdictlog', seed);
   const text = `PRIVATE+KEY+${key.publicKey.label}+${Buffer.concat([ED25519, seed]).toString('base64')}\n`;
-  makeDirectory(dirname(path), 0o700);
+  await makeDirectory(dirname(path), 0o700);
   try {
-    writeFileSync(path, text, { flag: 'wx', mode: 0o600, flush: true });
+    await writeAndSync(path, text, 'wx', 0o600);
   } catch (error) {
     throw new ConfigError(
       codeOf(error) === 'EEXIST' ? `${path} exists, and a key is never replaced` : messageOf(error),
     );
   }
-  writeFileSync(`${path}.pub`, `${key.publicKey.text}\n`, { flush: true });
-  syncDirectory(dirname(path));
+  await writeAndSync(`${path}.pub`, `${key.publicKey.text}\n`, 'w');
+  await syncDirectory(dirname(path));
   return key;
 }

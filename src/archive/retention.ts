@@ -1,5 +1,6 @@
 import { ConfigError } from '../support/config.js';
 import { Archive } from './archive.js';
+import { format1Time } from './block-index.js';
 import { search } from './blocks.js';
 import type { Scope, Segment } from './checkpoint.js';
 import { endOf } from './period.js';
@@ -20,6 +21,10 @@ export function checkPeriod(period: string, minimum: string): void {
 
 export async function matchesAny(archive: Archive, scope: Scope, segments = archive.kept): Promise<boolean> {
   for await (const _ of search(archive, scope, segments)) return true;
+  if (scope.since === undefined && scope.until === undefined) return false;
+  // A hold that was placed under format 1 goes on keeping what it kept by that format's times.
+  const earlier = segments.filter(({ format }) => format === 1);
+  for await (const _ of search(archive, scope, earlier, format1Time)) return true;
   return false;
 }
 
@@ -54,7 +59,7 @@ export async function deleteDue(store: Store, period: string): Promise<Due[]> {
       if (archive.open?.first === first) await store.seal(archive);
       await store.record(archive, { type: 'delete', first, count, period });
     }
-    store.sweep(archive);
+    await store.sweep(archive);
     return true;
   });
   return isStillTrue ? due : deleteDue(store, period);

@@ -2,7 +2,15 @@
 import { appendFileSync, existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { beginsRun, idNumber, isGap, isNumbered, sessionNumber } from '../record/sequence.js';
+import {
+  beginsRun,
+  hashNumber,
+  isDuplicate,
+  isGap,
+  isNumbered,
+  type Likeness,
+  nameNumber,
+} from '../record/sequence.js';
 import { Scratch } from '../support/scratch.js';
 import type { Heading } from './block-index.js';
 
@@ -16,28 +24,35 @@ const BUFFERED_NUMBERS = 2 ** 20;
 /** A session is spread over the buckets in runs of this many numbers, so that an endless one fills none. */
 const RUN = 4096;
 
-/** An entry is four numbers: its session's hash, its sequence, the start of its id, and its place with its role. */
-const WIDTH = 4;
+/** An entry is a row of numbers. The last two are there only when whole records are compared. */
+const COLUMN = { session: 0, sequence: 1, id: 2, placeAndRole: 3, content: 4, provider: 5 } as const;
 const ROLE = { plain: 0, startup: 1, lastOfEarlierRun: 2 } as const;
 
 export class SequenceCheck {
   readonly #buckets: { numbers: Float64Array; length: number }[];
   readonly #scratch = new Scratch();
+  readonly #width: number;
   #folder: string | undefined;
 
-  constructor(entries: number) {
+  /** Comparing ids alone is quicker, and takes one record that two keys have keyed for a conflict. */
+  constructor(entries: number, compares: 'ids' | 'records' = 'ids') {
+    this.#width = compares === 'ids' ? COLUMN.content : COLUMN.provider + 1;
     const count = Math.ceil((entries + 1) / ENTRIES_IN_BUCKET);
-    const length = WIDTH * Math.ceil(BUFFERED_NUMBERS / WIDTH / count);
+    const length = this.#width * Math.ceil(BUFFERED_NUMBERS / this.#width / count);
     this.#buckets = Array.from({ length: count }, () => ({ numbers: new Float64Array(length), length: 0 }));
   }
 
-  add({ id, record }: Heading, place: number): void {
+  /** `likeness` is for a check that compares records. */
+  add({ id, record }: Heading, place: number, likeness?: Likeness): void {
     if (!isNumbered(record)) return;
-    const [session, { sequence }, start] = [sessionNumber(record.session_id), record, idNumber(id)];
+    const { sequence } = record;
     const role = beginsRun(record) ? ROLE.startup : ROLE.plain;
+    const row = [nameNumber(record.session_id), sequence, hashNumber(id), place * 4 + role];
+    if (likeness) row.push(likeness.content, likeness.provider);
     const run = Math.floor(sequence / RUN);
-    this.#put(run, session, sequence, start, place * 4 + role);
-    if (sequence % RUN === RUN - 1) this.#put(run + 1, session, sequence, start, place * 4 + ROLE.lastOfEarlierRun);
+    this.#put(run, row);
+    if (sequence % RUN === RUN - 1)
+      this.#put(run + 1, row.with(COLUMN.placeAndRole, place * 4 + ROLE.lastOfEarlierRun));
   }
 
   /** `wasDeleted` says whether entries were deleted between two places, which explains a jump. */
@@ -47,7 +62,7 @@ export class SequenceCheck {
     const note = (kind: FindingKind, place: number): void => {
       if (findings[kind].count++ < NAMED_FINDINGS) findings[kind].places.push(place);
     };
-    for (const index of this.#buckets.keys()) judge(this.#numbersOf(index), note, wasDeleted);
+    for (const index of this.#buckets.keys()) judge(this.#numbersOf(index), this.#width, note, wasDeleted);
     return findings;
   }
 
@@ -55,14 +70,11 @@ export class SequenceCheck {
     if (this.#folder) rmSync(this.#folder, { recursive: true });
   }
 
-  #put(run: number, session: number, sequence: number, id: number, placeAndRole: number): void {
-    const index = ((session % 2 ** 32) + run) % this.#buckets.length;
+  #put(run: number, row: number[]): void {
+    const index = (((row[COLUMN.session] as number) % 2 ** 32) + run) % this.#buckets.length;
     const bucket = this.#buckets[index] as { numbers: Float64Array; length: number };
     const { numbers } = bucket;
-    numbers[bucket.length++] = session;
-    numbers[bucket.length++] = sequence;
-    numbers[bucket.length++] = id;
-    numbers[bucket.length++] = placeAndRole;
+    for (const number of row) numbers[bucket.length++] = number;
     if (bucket.length < numbers.length) return;
     this.#folder ??= mkdtempSync(join(tmpdir(), 'verdictlog-verify-'));
     appendFileSync(join(this.#folder, String(index)), Buffer.from(numbers.buffer));
@@ -80,25 +92,35 @@ export class SequenceCheck {
 
 function judge(
   numbers: Float64Array,
+  width: number,
   note: (kind: FindingKind, place: number) => void,
   wasDeleted: (from: number, to: number) => boolean,
 ): void {
-  const at = (row: number, column: number): number => numbers[row * WIDTH + column] as number;
-  const order = Uint32Array.from({ length: numbers.length / WIDTH }, (_, row) => row).sort(
-    (a, b) => at(a, 0) - at(b, 0) || at(a, 1) - at(b, 1) || at(a, 2) - at(b, 2) || at(a, 3) - at(b, 3),
-  );
-  let last = { session: -1, sequence: -1, id: -1, place: -1, isOwn: false };
+  const at = (row: number, column: number): number => (column < width ? (numbers[row * width + column] as number) : 0);
+  const likenessAt = (row: number): Likeness => ({
+    id: at(row, COLUMN.id),
+    content: at(row, COLUMN.content),
+    provider: at(row, COLUMN.provider),
+  });
+  const sortedBy = [COLUMN.session, COLUMN.sequence, COLUMN.content, COLUMN.provider, COLUMN.id, COLUMN.placeAndRole];
+  const order = Uint32Array.from({ length: numbers.length / width }, (_, row) => row).sort((a, b) => {
+    for (const column of sortedBy) if (at(a, column) !== at(b, column)) return at(a, column) - at(b, column);
+    return 0;
+  });
+  let last = { row: -1, session: -1, sequence: -1, place: -1, isOwn: false };
   for (const row of order) {
-    const [session, sequence, id] = [at(row, 0), at(row, 1), at(row, 2)];
-    const [place, role] = [Math.floor(at(row, 3) / 4), at(row, 3) % 4];
+    const session = at(row, COLUMN.session);
+    const sequence = at(row, COLUMN.sequence);
+    const place = Math.floor(at(row, COLUMN.placeAndRole) / 4);
+    const role = at(row, COLUMN.placeAndRole) % 4;
     const isOwn = role !== ROLE.lastOfEarlierRun;
-    if (session !== last.session) last = { session, sequence: -1, id: -1, place: -1, isOwn: false };
+    if (session !== last.session) last = { row: -1, session, sequence: -1, place: -1, isOwn: false };
     if (sequence === last.sequence) {
       if (!isOwn) continue;
-      if (last.isOwn) note(id === last.id ? 'duplicates' : 'conflicts', place);
+      if (last.isOwn) note(isDuplicate(likenessAt(row), likenessAt(last.row)) ? 'duplicates' : 'conflicts', place);
     } else if (isOwn && isGap(last.sequence, sequence, role === ROLE.startup)) {
       if (!wasDeleted(Math.min(last.place, place), Math.max(last.place, place))) note('gaps', place);
     }
-    last = { session, sequence, id, place, isOwn };
+    last = { row, session, sequence, place, isOwn };
   }
 }

@@ -1,16 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { chmodSync, closeSync, existsSync, openSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { chmodSync, existsSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError } from '../support/config.js';
-import { makeDirectory, replaceFile, syncDirectory, tryLock } from '../support/files.js';
+import { makeDirectory, replaceFile, syncDirectory } from '../support/files.js';
+import { tryLock, waitForLock } from '../support/locks.js';
 import { Archive } from './archive.js';
 import { Damage, type Event, type HeadEvent, type Policy, type Segment, signCheckpoint } from './checkpoint.js';
 import type { SigningKey } from './keys.js';
 import { dataFile, HEAD, indexFile, LEDGER, noteFile, SEGMENTS } from './layout.js';
 import { checkLeftovers } from './leftovers.js';
-
-const LOCK_POLL_MS = 2;
 
 /**
  * Changes an archive. Replacing the head is the one commit: whatever it does not name yet counts for nothing.
@@ -27,16 +25,15 @@ export class Store {
   ) {}
 
   async change<Result>(work: (archive: Archive) => Promise<Result>): Promise<Result> {
-    const lock = openSync(join(this.directory, 'commit.lock'), 'a');
+    const unlock = await waitForLock(() => tryLock(join(this.directory, 'commit.lock')));
     try {
-      while (!tryLock(lock)) await sleep(LOCK_POLL_MS);
       if (!this.#archive?.isCurrent) this.#archive = await this.#load();
       return await work(this.#archive);
     } catch (error) {
       this.#archive = undefined;
       throw error;
     } finally {
-      closeSync(lock);
+      unlock();
     }
   }
 
@@ -81,12 +78,12 @@ export class Store {
   }
 
   /** Within `change`: removes the segments that have a receipt, and one whose first append was interrupted. */
-  sweep(archive: Archive): void {
+  async sweep(archive: Archive): Promise<void> {
     const paths = [...archive.deleted, archive.size]
       .flatMap((first) => [dataFile({ first }), indexFile({ first })].map((name) => join(this.directory, name)))
       .filter(existsSync);
     for (const path of paths) rmSync(path);
-    if (paths.length > 0) syncDirectory(join(this.directory, SEGMENTS));
+    if (paths.length > 0) await syncDirectory(join(this.directory, SEGMENTS));
   }
 
   #keyOf({ keys, directory }: Archive): SigningKey {
@@ -103,12 +100,12 @@ export class Store {
     const archive = Archive.load(this.directory);
     this.#keyOf(archive);
     checkLeftovers(archive);
-    this.sweep(archive);
+    await this.sweep(archive);
     return archive;
   }
 
   async #create(policy: Policy): Promise<Archive> {
-    for (const folder of [LEDGER, SEGMENTS]) makeDirectory(join(this.directory, folder));
+    for (const folder of [LEDGER, SEGMENTS]) await makeDirectory(join(this.directory, folder));
     const archive = new Archive(this.directory);
     archive.origin = `verdictlog/${randomUUID()}`;
     await this.record(archive, { type: 'create', key: this.#keyOf(archive).publicKey.text, policy });

@@ -1,12 +1,16 @@
+import { projectRecord } from '../../processors/projection/record.js';
+import { entryReader } from '../formats/avro.js';
+import { hashNumber, type Likeness, likenessOf } from '../record/sequence.js';
+import type { Entry } from '../record/types.js';
 import type { Archive } from './archive.js';
-import { type Heading, RowBuilder, readHeading } from './block-index.js';
+import { type Heading, headingReaderFor, RowBuilder } from './block-index.js';
 import { blocksOf, forEachEntry } from './blocks.js';
 import { type Checkpoint, Damage, parseCheckpoint, type Segment } from './checkpoint.js';
 import type { PublicKey } from './keys.js';
 import { dataFile, indexFile, noteFile } from './layout.js';
 import { checkLeftovers } from './leftovers.js';
 import { LeafRange, leafHash, rootOf, toBase64 } from './merkle.js';
-import { type FindingKind, SequenceCheck } from './sequences.js';
+import { type FindingKind, type Findings, SequenceCheck } from './sequences.js';
 
 export interface Published {
   name: string;
@@ -66,8 +70,8 @@ async function checkSegment(
   };
   let isRead = false;
   for await (const block of blocksOf(archive, segment)) {
-    const row = new RowBuilder();
-    forEachEntry(block, readHeading, (heading, place, start, end) => {
+    const row = new RowBuilder(segment.format);
+    forEachEntry(block, headingReaderFor, (heading, place, start, end) => {
       leaves.add(leafHash(block.entries, start, end));
       row.add(heading);
       sequences.add(heading, place);
@@ -82,13 +86,36 @@ async function checkSegment(
     throw new Damage(`${dataFile(segment)} has other entries than the tree that was signed`);
 }
 
+/** Reads the archive again, and tells true conflicts from records that pipelines have keyed with different keys. */
+async function compareRecords(archive: Archive, wasDeleted: (from: number, to: number) => boolean): Promise<Findings> {
+  const sequences = new SequenceCheck(archive.size, 'records');
+  try {
+    for (const segment of archive.kept) {
+      for await (const block of blocksOf(archive, segment))
+        forEachEntry(block, entryReader, (entry, place) => sequences.add(entry, place, storedLikeness(entry)));
+    }
+    return sequences.findings(wasDeleted);
+  } finally {
+    sequences.close();
+  }
+}
+
+/** A record that projection refuses is like no other but itself. */
+function storedLikeness({ id, record }: Entry): Likeness {
+  try {
+    return likenessOf({ id, record: projectRecord(record) });
+  } catch {
+    return { id: hashNumber(id), content: hashNumber(id), provider: 0 };
+  }
+}
+
 async function headingsAt(archive: Archive, places: number[]): Promise<Heading[]> {
   const headings: Heading[] = [];
   const covers = ({ count }: { count: number }, first: number): boolean =>
     places.some((place) => first <= place && place < first + count);
   for (const segment of archive.kept.filter((it) => covers(it, it.first))) {
     for await (const block of blocksOf(archive, segment, covers))
-      forEachEntry(block, readHeading, (heading, place) => places.includes(place) && headings.push(heading));
+      forEachEntry(block, headingReaderFor, (heading, place) => places.includes(place) && headings.push(heading));
   }
   return headings;
 }
@@ -143,7 +170,9 @@ export async function verifyArchive(
       onProgress?.(tree.end / archive.size);
     }
     const deleted = [...archive.deleted];
-    const found = sequences.findings((from, to) => deleted.some((first) => from < first && first < to));
+    const wasDeleted = (from: number, to: number): boolean => deleted.some((first) => from < first && first < to);
+    let found = sequences.findings(wasDeleted);
+    if (found.conflicts.count > 0 && faults.length === 0) found = await compareRecords(archive, wasDeleted);
     const findings = {} as Verification['findings'];
     for (const kind of ['gaps', 'conflicts', 'duplicates'] as const) {
       const { count, places } = found[kind];

@@ -2,9 +2,9 @@ import type { Catalogue } from '../collector/declare.js';
 
 export const BUILT_IN: Catalogue = {
   receivers: {
-    file: async () => (await import('../receivers/file/index.js')).factory,
-    kafka: async () => (await import('../receivers/kafka/index.js')).factory,
-    otlp: async () => (await import('../receivers/otlp/index.js')).factory,
+    file: async () => (await import('../../receivers/file/index.js')).factory,
+    kafka: async () => (await import('../../receivers/kafka/index.js')).factory,
+    otlp: async () => (await import('../../receivers/otlp/index.js')).factory,
   },
   processors: {
     filter: async () => (await import('../../processors/filter/index.js')).factory,

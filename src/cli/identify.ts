@@ -1,24 +1,30 @@
 import { buffer } from 'node:stream/consumers';
-import { readObjects } from '../formats/json-stream.js';
 import type { AgentContext } from '../intercept/context.js';
 import { contextIdentity, hmacSha256 } from '../intercept/identity.js';
+import { IdentityKey } from '../record/identity-key.js';
 import { messageOf } from '../support/errors.js';
+import { readKeyFile } from '../support/key-config.js';
 import { Input } from './input.js';
 import { EXIT, print, say } from './output.js';
 
 /** Prints one line for each context in the file. */
-export async function identify(path: string, { keyFile }: { keyFile?: string }): Promise<number> {
+export async function identify(
+  path: string,
+  { keyFile, identityKey }: { keyFile?: string; identityKey?: string },
+): Promise<number> {
   const input = new Input(path);
   // The key's id is part of the provider's name, and not of an identity.
   const identityOf = keyFile
     ? hmacSha256({ keyId: 'any', key: await buffer(new Input(keyFile).bytes()) }).fn
     : contextIdentity;
+  const key = identityKey === undefined ? undefined : new IdentityKey(readKeyFile(identityKey));
   let [identified, failed] = [0, 0];
-  for await (const objects of readObjects(input.bytes())) {
+  for await (const objects of input.objects()) {
     for (const parsed of objects) {
       try {
         if (parsed.problem !== undefined) throw new Error(parsed.problem.replace('the record', 'it'));
-        await print(`${identityOf(parsed.value as AgentContext)}\n`);
+        const identity = identityOf(parsed.value as AgentContext);
+        await print(`${key?.keyed(identity) ?? identity}\n`);
         identified++;
       } catch (error) {
         failed++;

@@ -1,10 +1,9 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { DECISIONS } from '../record/types.js';
-import { codeOf, messageOf } from '../support/errors.js';
-import { packageFile } from '../support/files.js';
-import { EXIT, say } from './output.js';
+import { messageOf } from '../support/errors.js';
+import { EXIT, guardOutput, say } from './output.js';
+import { VERSION } from './version.generated.js';
 
 function seconds(text: string): number {
   if (Number(text) > 0) return Number(text);
@@ -32,7 +31,7 @@ function run<Arguments extends unknown[]>(load: () => Promise<(...given: Argumen
 
 const program = new Command('verdictlog')
   .description('A payload-free audit trail for AI agents.')
-  .version(JSON.parse(readFileSync(packageFile('package.json'), 'utf8')).version)
+  .version(VERSION)
   .addHelpText('after', '\nExit status: 0 done, 1 the data or a check failed, 2 wrong usage or config.')
   .exitOverride();
 
@@ -80,6 +79,7 @@ const withFilters = (command: Command): Command =>
     .option('--id <id>', 'the entry id', single)
     .option('--trace <id>', 'the trace id', single)
     .option('--identity <identity>', 'the input identity or the enforced one', single)
+    .option('--identity-key <file>', "the pipeline's identity key, to find an identity that it has keyed", single)
     .addOption(new Option('--decision <decision>', 'the combined decision').choices(DECISIONS).argParser(decision));
 
 const withCheckpoints = (command: Command): Command =>
@@ -143,6 +143,7 @@ program
   .description("print a context's identity, to prove which record it belongs to")
   .argument('<context.json>', 'the context, exactly as it was emitted; - is standard input')
   .option('--key-file <file>', 'for an hmac-sha256 identity: the key, byte for byte')
+  .option('--identity-key <file>', "the pipeline's identity key, to print the identity as it has keyed it")
   .action(run(async () => (await import('./identify.js')).identify));
 
 program
@@ -154,12 +155,7 @@ program
   .addOption(new Option('--format <format>', 'how to print').choices(['text', 'jsonl']).default('text'))
   .action(run(async () => (await import('./journal.js')).journal));
 
-// A reader such as `head` has had enough.
-process.stdout.on('error', (error) => {
-  if (codeOf(error) !== 'EPIPE') say(messageOf(error));
-  process.exit(codeOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed);
-});
-
+guardOutput();
 try {
   await program.parseAsync();
 } catch (error) {

@@ -3,6 +3,7 @@ import { createReadStream, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { text as readText } from 'node:stream/consumers';
 import { ConfigError } from '../support/config.js';
+import { codeOf, ignore, messageOf } from '../support/errors.js';
 import { printable } from '../support/printable.js';
 
 export const EXIT = { done: 0, failed: 1, usage: 2 } as const;
@@ -13,6 +14,23 @@ const CLEAR_LINE = process.stderr.isTTY ? '\r\u001b[K' : '';
 /** One line for the person, on standard error. */
 export function say(message: string): void {
   process.stderr.write(`${CLEAR_LINE}verdictlog: ${printable(message)}\n`);
+}
+
+/** A command that prints results ends when it cannot: the disk is full, or a reader such as `head` has had enough. */
+function endOnFailedResults(error: Error): void {
+  if (codeOf(error) !== 'EPIPE') say(messageOf(error));
+  process.exit(codeOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed);
+}
+
+/** Without a listener, one message that cannot be written would end the process. */
+export function guardOutput(): void {
+  process.stderr.on('error', ignore);
+  process.stdout.on('error', endOnFailedResults);
+}
+
+/** For a command that prints no results. An exporter that writes there learns of a failure from its own write. */
+export function outlastStandardOutput(): void {
+  process.stdout.off('error', endOnFailedResults).on('error', ignore);
 }
 
 /** Writes results, at the pace of their reader. */

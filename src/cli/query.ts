@@ -1,24 +1,42 @@
 import { existsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { Sanitizer } from '../pipeline/sanitizer.js';
+import { MalformedRecord } from '../../processors/projection/record.js';
+import type { Found } from '../archive/blocks.js';
+import { storedEntry } from '../pipeline/admit/stored-entry.js';
 import { type Criteria, filterFor } from '../query/filter.js';
 import { PRINTERS } from '../query/printers.js';
 import type { Source } from '../query/source.js';
+import { isNotice } from '../record/notice.js';
 import type { Entry } from '../record/types.js';
 import { ConfigError } from '../support/config.js';
 import { messageOf } from '../support/errors.js';
-import { fractionRead, Input } from './input.js';
+import { fractionRead, inputsWithRotated } from './input.js';
 import { EXIT, print, say } from './output.js';
 import { showProgress } from './progress.js';
 
 const NAMED_SKIPS = 20;
 
-function fileSource(path: string): Source {
-  const input = new Input(path);
+/** Reads a file with those that were rotated out of it, and passes over notices. */
+async function fileSource(path: string): Promise<Source> {
+  const inputs = await inputsWithRotated([path]);
   return {
-    fraction: () => fractionRead([input]),
+    fraction: () => fractionRead(inputs),
     async read(toEntry, take, refuse) {
-      for await (const entries of input.entries(toEntry, refuse)) await take(entries);
+      for (const input of inputs) {
+        for await (const objects of input.objects()) {
+          const entries: Entry[] = [];
+          for (const parsed of objects) {
+            try {
+              if (parsed.problem !== undefined) refuse(`${input.name}:${parsed.line}: ${parsed.problem}`);
+              else if (!isNotice(parsed.value)) entries.push(toEntry(parsed.value));
+            } catch (error) {
+              if (!(error instanceof MalformedRecord)) throw error;
+              refuse(`${input.name}:${parsed.line}: ${error.message}`);
+            }
+          }
+          if (entries.length > 0) await take(entries);
+        }
+      }
     },
   };
 }
@@ -38,10 +56,17 @@ async function archiveSource(directory: string, criteria: Criteria): Promise<Sou
   return {
     fraction: () => place / archive.size,
     async read(toEntry, take, refuse) {
+      const readable = ({ entry, index }: Found): Entry[] => {
+        try {
+          return [toEntry(entry)];
+        } catch (error) {
+          refuse(`entry ${index}: ${messageOf(error)}`);
+          return [];
+        }
+      };
       for (const segment of archive.kept) {
         try {
-          for await (const found of search(archive, criteria, [segment]))
-            await take(found.map(({ entry }) => toEntry(entry)));
+          for await (const found of search(archive, criteria, [segment])) await take(found.flatMap(readable));
         } catch (error) {
           refuse(`the rest of a segment, since ${messageOf(error)}`);
         }
@@ -63,7 +88,6 @@ export async function query(
   const matches = filterFor(options);
   const printer = PRINTERS[options.format];
   const source = await sourceFor(name, options);
-  const sanitizer = new Sanitizer();
   let { header } = printer;
   let [read, found, unreadable] = [0, 0, 0];
   const take = async (entries: Entry[]): Promise<void> => {
@@ -76,18 +100,16 @@ export async function query(
   const hideProgress = showProgress(() => ({ fraction: source.fraction(), text: `${read} read, ${found} found` }));
   try {
     // A source is not trusted to be clean, so what is printed passes projection as an export does.
-    await source.read(
-      (stored) => sanitizer.saved(stored),
-      take,
-      (message) => {
-        if (++unreadable <= NAMED_SKIPS) say(`skipped ${message}`);
-      },
-    );
+    await source.read(storedEntry, take, (message) => {
+      if (++unreadable <= NAMED_SKIPS) say(`skipped ${message}`);
+    });
   } finally {
     hideProgress();
   }
   await print(header);
   if (unreadable > NAMED_SKIPS) say(`skipped ${unreadable - NAMED_SKIPS} more`);
   if (found === 0 && options.format === 'table') say('no entry matches');
+  if (found === 0 && options.identity !== undefined && options.identityKey === undefined)
+    say('if a pipeline has keyed this identity, give its key with --identity-key');
   return unreadable > 0 ? EXIT.failed : EXIT.done;
 }

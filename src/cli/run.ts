@@ -1,22 +1,24 @@
 import { once } from 'node:events';
 import { pino } from 'pino';
-import { checkRunnable, loadConfig } from '../collector/config.js';
+import { checkIdentities, checkRunnable, loadConfig } from '../collector/config.js';
 import { Service } from '../collector/service.js';
 import { MAX_TIMER_MS } from '../support/config.js';
 import { BUILT_IN } from './components.js';
-import { EXIT } from './output.js';
+import { EXIT, outlastStandardOutput } from './output.js';
 
 /** Runs until SIGTERM or SIGINT. A second signal ends it at once, which loses nothing that was acknowledged. */
 export async function run(options: { config: string }): Promise<number> {
+  outlastStandardOutput();
   const config = await loadConfig(options.config, BUILT_IN);
   checkRunnable(config);
+  checkIdentities(config);
   const format = {
     base: { pid: process.pid },
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string) => ({ level }) },
   };
   const logger = pino(format, process.stderr);
-  const service = new Service(config, logger);
+  const service = await Service.open(config, logger);
   const listening = new AbortController();
   const signalled = Promise.any(
     ['SIGTERM', 'SIGINT'].map((name) => once(process, name, { signal: listening.signal })),

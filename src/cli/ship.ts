@@ -1,32 +1,30 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { loadConfig } from '../collector/config.js';
+import { arrivalOf } from '../../receivers/parsed-records.js';
+import { checkIdentities, loadConfig } from '../collector/config.js';
+import { PipelineIntake } from '../collector/intake.js';
 import { openPipelines } from '../collector/pipelines.js';
+import type { Arrival } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { SpoolUnavailable } from '../pipeline/queue.js';
-import { Sanitizer } from '../pipeline/sanitizer.js';
+import { SpoolUnavailable } from '../pipeline/spool/spool.js';
 import type { ExporterStats } from '../pipeline/stats.js';
-import type { Entry } from '../record/types.js';
-import { Log } from '../support/log.js';
+import { isNotice } from '../record/notice.js';
 import { BUILT_IN } from './components.js';
-import { fractionRead, Input } from './input.js';
-import { counted, EXIT, say } from './output.js';
+import { fractionRead, type Input, inputsWithRotated } from './input.js';
+import { counted, EXIT, outlastStandardOutput, say } from './output.js';
 import { showProgress } from './progress.js';
 
 /** Reading waits while a working exporter is this far behind, so that the spool stays small. */
 const PACE_RECORDS = 20_000;
-const POLL_MS = 5;
+const POLL_MS = { first: 5, longest: 100 } as const;
 const logger = { info: say, warn: say, error: say };
 
 class GaveUp extends Error {}
 
-/** Feeds pipelines at the pace of their exporters, and waits for them. */
+/** A receiver of files that ends with them. It feeds the intake at the pace of the exporters, and waits for those. */
 class Shipment {
-  read = 0;
-  readonly #log = new Log(logger);
-  #progress = { done: 0, at: performance.now() };
-
   constructor(
-    readonly pipelines: Map<string, Pipeline>,
+    private readonly pipelines: Map<string, Pipeline>,
+    private readonly intake: PipelineIntake,
     private readonly patienceMs: number,
   ) {}
 
@@ -43,37 +41,51 @@ class Shipment {
     return Math.max(...this.exporters.map(([, { backlog }]) => backlog));
   }
 
-  async send(entries: Entry[]): Promise<void> {
-    this.read += entries.length;
-    for (const pipeline of this.pipelines.values()) await this.#until(() => this.#accepts(pipeline, entries));
-    await this.#until(() => this.exporters.every(([, { backlog, failing }]) => failing || backlog < PACE_RECORDS));
-  }
-
-  async finish(): Promise<void> {
-    await this.#until(() => this.backlog === 0);
-  }
-
-  #accepts(pipeline: Pipeline, entries: Entry[]): boolean {
-    try {
-      pipeline.accept(entries);
-      return true;
-    } catch (error) {
-      if (!(error instanceof SpoolUnavailable)) throw error;
-      this.#log.write('warn', 'spool', `reading waits: ${error.message}`);
-      return false;
+  /** Notices are passed over, since they tell of a time that is gone. */
+  async send(input: Input): Promise<void> {
+    for await (const objects of input.objects()) {
+      const records = objects.filter((parsed) => parsed.problem !== undefined || !isNotice(parsed.value));
+      const arrival = arrivalOf(records, (line) => `${input.name}:${line}`, this.intake);
+      await this.#until(() => this.#isAccepted(arrival));
+      await this.#until(() => ![...this.pipelines.values()].some((pipeline) => pipeline.isBehind(PACE_RECORDS)));
     }
   }
 
+  async finish(): Promise<void> {
+    let isFlushed = false;
+    const flushes = [...this.pipelines.values()].map((pipeline) => pipeline.deliverRecords());
+    void Promise.all(flushes).then(() => {
+      isFlushed = true;
+    });
+    await this.#until(() => isFlushed);
+  }
+
+  #isAccepted(arrival: Arrival): boolean {
+    try {
+      this.intake.acceptWithoutWaiting(arrival);
+      return true;
+    } catch (error) {
+      if (error instanceof SpoolUnavailable) return false;
+      throw error;
+    }
+  }
+
+  get #finishedCount(): number {
+    return this.exporters.reduce((sum, [, { delivered, setAside, lost }]) => sum + delivered + setAside + lost, 0);
+  }
+
+  /** Throws `GaveUp` when nothing has been delivered for too long. */
   async #until(isReached: () => boolean): Promise<void> {
-    this.#progress.at = performance.now();
-    for (let waitMs = POLL_MS; !isReached(); waitMs = Math.min(100, waitMs + 1)) {
+    let progress = { count: -1, at: performance.now() };
+    let waitMs: number = POLL_MS.first;
+    while (!isReached()) {
       await sleep(waitMs);
-      const done = this.exporters.reduce(
-        (sum, [, { delivered, setAside, lost }]) => sum + delivered + setAside + lost,
-        0,
-      );
-      if (done > this.#progress.done) [this.#progress, waitMs] = [{ done, at: performance.now() }, POLL_MS];
-      else if (performance.now() - this.#progress.at > this.patienceMs) throw new GaveUp();
+      waitMs = Math.min(POLL_MS.longest, waitMs + 1);
+      const count = this.#finishedCount;
+      if (count > progress.count) {
+        progress = { count, at: performance.now() };
+        waitMs = POLL_MS.first;
+      } else if (performance.now() - progress.at > this.patienceMs) throw new GaveUp();
     }
   }
 }
@@ -86,28 +98,24 @@ function describe({ delivered, setAside, lost, backlog }: ExporterStats): string
 }
 
 export async function ship(paths: string[], options: { config: string; timeout?: number }): Promise<number> {
+  outlastStandardOutput();
   const config = await loadConfig(options.config, BUILT_IN);
-  const inputs = paths.map((path) => new Input(path));
-  const sanitizer = new Sanitizer(config.sanitizer);
-  const shipment = new Shipment(
-    openPipelines(config, logger, { isService: false }),
-    (options.timeout ?? Infinity) * 1000,
-  );
-  let [refused, gaveUp] = [0, false];
-  const refuse = (message: string): void => {
-    refused++;
-    for (const pipeline of shipment.pipelines.values()) pipeline.countRefusal();
-    say(`refused ${message}`);
-  };
+  checkIdentities(config);
+  const inputs = await inputsWithRotated(paths);
+  const { pipelines, sanitizer, log } = await openPipelines(config, logger, { isService: false });
+  const all = [...pipelines.values()];
+  const reportRefusal = (place: string, reason: string): void => say(`refused ${place}: ${reason}`);
+  const intake = new PipelineIntake({ name: 'ship', sanitizer, pipelines: all, log, reportRefusal });
+  const shipment = new Shipment(pipelines, intake, (options.timeout ?? Infinity) * 1000);
   const hideProgress = showProgress(() => {
-    const [fraction, { read, backlog }] = [fractionRead(inputs), shipment];
-    const delivered = Math.max(0, read - backlog);
+    const fraction = fractionRead(inputs);
+    const read = intake.counts.accepted;
+    const delivered = Math.max(0, read - shipment.backlog);
     return { fraction: fraction && (fraction * delivered) / (read || 1), text: `${read} read, ${delivered} delivered` };
   });
+  let gaveUp = false;
   try {
-    for (const input of inputs)
-      for await (const entries of input.entries((stored) => sanitizer.saved(stored), refuse))
-        await shipment.send(entries);
+    for (const input of inputs) await shipment.send(input);
     await shipment.finish();
   } catch (error) {
     if (!(error instanceof GaveUp)) throw error;
@@ -117,16 +125,17 @@ export async function ship(paths: string[], options: { config: string; timeout?:
   } finally {
     hideProgress();
     // Only the last notices are left to deliver, unless it gave up.
-    const deadline = gaveUp ? { timeoutMs: 0 } : {};
-    await Promise.all([...shipment.pipelines.values()].map((pipeline) => pipeline.shutdown(deadline)));
+    await Promise.all(all.map((pipeline) => pipeline.shutdown(gaveUp ? { timeoutMs: 0 } : {})));
+    log.flush();
   }
 
-  say(`${counted(shipment.read, 'record')} accepted, ${sanitizer.truncated} of them truncated; ${refused} refused`);
+  const { accepted, refused } = intake.counts;
+  const { truncated, unreadableTimes } = sanitizer.counts;
+  const times = unreadableTimes > 0 ? ` and ${unreadableTimes} with a time that cannot be read` : '';
+  say(`${counted(accepted, 'record')} accepted, ${truncated} of them truncated${times}; ${refused} refused`);
   for (const [label, stats] of shipment.exporters) say(`${label}: ${describe(stats)}`);
   const missed =
     shipment.exporters.some(([, { setAside, lost, backlog }]) => setAside + lost + backlog > 0) ||
-    [...shipment.pipelines.values()]
-      .map((pipeline) => pipeline.stats())
-      .some((it) => it.setAside + it.dropped + it.unreadableSpools > 0);
+    all.map((pipeline) => pipeline.stats()).some((it) => it.setAside + it.dropped + it.unreadableSpools > 0);
   return refused > 0 || gaveUp || missed ? EXIT.failed : EXIT.done;
 }

@@ -1,5 +1,5 @@
 import { accessSync, constants } from 'node:fs';
-import { checkRunnable, loadConfig } from '../collector/config.js';
+import { checkIdentities, checkRunnable, loadConfig } from '../collector/config.js';
 import { isObject } from '../record/json.js';
 import { codeOf } from '../support/errors.js';
 import { BUILT_IN } from './components.js';
@@ -23,6 +23,7 @@ export async function validate(options: { config: string }): Promise<number> {
   const config = await loadConfig(options.config, BUILT_IN);
   const hasReceivers = config.pipelines.some(({ receivers }) => receivers.length > 0);
   if (hasReceivers) checkRunnable(config);
+  checkIdentities(config);
   for (const kind of ['receivers', 'exporters'] as const)
     for (const component of config[kind]) warnOfUnreadable(component.config, `${kind}.${component.id}`);
   await print(

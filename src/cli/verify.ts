@@ -5,7 +5,7 @@ import { verifyBundle } from '../archive/bundle.js';
 import { readPublicKey } from '../archive/keys.js';
 import { type Published, type Verification, verifyArchive } from '../archive/verify.js';
 import { statusLines } from '../archive/wording.js';
-import { Sanitizer } from '../pipeline/sanitizer.js';
+import { storedEntry } from '../pipeline/admit/stored-entry.js';
 import { PRINTERS } from '../query/printers.js';
 import { parseJson } from '../record/json.js';
 import { ConfigError } from '../support/config.js';
@@ -68,8 +68,8 @@ export async function verify(path: string, options: VerifyOptions): Promise<numb
   if (options.checkpoints) throw new ConfigError('--checkpoints needs the archive folder, not a bundle');
   const key = readPublicKey(options.key);
   const { checkpoint, entries } = verifyBundle(parseJson(new TextDecoder().decode(readFileSync(path))), key);
-  const [{ header, line }, sanitizer] = [PRINTERS.table, new Sanitizer()];
+  const { header, line } = PRINTERS.table;
   await printLines([`Verified: these entries were in ${checkpoint.origin} at ${checkpoint.time}.`]);
-  await print(header + entries.map((entry) => line(sanitizer.saved(entry))).join(''));
+  await print(header + entries.map((entry) => line(storedEntry(entry))).join(''));
   return EXIT.done;
 }

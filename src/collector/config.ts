@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { allowSchema } from '../../processors/projection/span.js';
+import { sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import type { Exporter, Processor, Receiver } from '../pipeline/contracts.js';
 import { storageSchema } from '../pipeline/options.js';
-import { sanitizerSchema } from '../pipeline/sanitizer.js';
 import { watchSchema } from '../pipeline/watch/watch.js';
 import { ConfigError, milliseconds, parseConfig } from '../support/config.js';
 import { endpointSchema } from '../support/listen.js';
@@ -19,7 +19,6 @@ export interface PipelineConfig {
 
 export interface ServiceConfig {
   storage: z.output<typeof storageSchema>;
-  /** One for all pipelines, so that a record has the same id in each. */
   sanitizer: z.output<typeof sanitizerSchema>;
   statusEndpoint: string | undefined;
   shutdownTimeoutMs: number;
@@ -76,7 +75,7 @@ function checkNoLoop(pipelines: PipelineConfig[]): void {
   const follow = (start: PipelineConfig, from: PipelineConfig, passed: Set<PipelineConfig>): void => {
     for (const exporter of from.exporters) {
       for (const next of pipelines) {
-        const receiver = next.receivers.find(({ places }) => places.some((place) => exporter.places.includes(place)));
+        const receiver = next.receivers.find(({ reads }) => exporter.places.some(reads));
         if (receiver && next === start)
           throw new ConfigError(
             `service.pipelines.${start.name}: the exporter "${exporter.id}" writes what the receiver "${receiver.id}" reads`,
@@ -139,6 +138,14 @@ export async function loadConfig(
     exporters,
     pipelines,
   };
+}
+
+/** A key that lasted only as long as the process would leave entries that nobody can find by their context. */
+export function checkIdentities({ storage: { directory, identities } }: ServiceConfig): void {
+  if (directory !== false || identities !== undefined) return;
+  throw new ConfigError(
+    'service.identities: with `directory: false` there is no place to keep a key for identities. Give `identities: { keyFile: PATH }` with a key from "openssl rand -hex 32", or `identities: keep` to ship them as they come',
+  );
 }
 
 /** What `run` needs beyond what `ship` does. */

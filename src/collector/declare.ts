@@ -23,6 +23,8 @@ export interface Declared<Component> {
   config: unknown;
   /** What it reads or writes, such as a file. */
   places: string[];
+  /** For a receiver: whether it reads what is written to a place. */
+  reads(place: string): boolean;
   create(): Component;
 }
 
@@ -74,11 +76,13 @@ export async function declare<Component>(
       );
     }
     const config = file.parse(factory.schema, part, where);
+    const places = factory.places?.(config) ?? [];
     declared.push({
       id,
       type,
       config,
-      places: factory.places?.(config) ?? [],
+      places,
+      reads: (place) => places.includes(place) || factory.reads?.(config, place) === true,
       create: () => checked(factory.create(config, id), kind, where),
     });
   }

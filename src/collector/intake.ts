@@ -1,125 +1,187 @@
 import { projectNotice } from '../../processors/projection/notice.js';
 import { MalformedRecord } from '../../processors/projection/record.js';
+import type { Loss } from '../pipeline/acknowledgement.js';
+import type { FoundRecords, Sanitizer } from '../pipeline/admit/sanitizer.js';
 import type { Arrival, Intake, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { SpoolUnavailable } from '../pipeline/queue.js';
-import type { Harvest, Sanitizer } from '../pipeline/sanitizer.js';
+import { SpoolUnavailable } from '../pipeline/spool/spool.js';
 import { EVENT } from '../record/event.js';
 import { isNotice, type Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import { hasValidIds } from '../record/trace.js';
+import type { Entry } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 
 const isOriginalRecord = ({ name, attributes }: RawSpan['events'][number]): boolean =>
   name === EVENT.name && attributes[EVENT.copy] !== true;
 
-/** One receiver's way into the pipelines that list it. It projects once, for all of them. */
-export class FanOut implements Intake {
+export interface IntakeOptions {
+  /** Names the sender in the log, such as `receiver "otlp"`. */
+  name: string;
+  sanitizer: Sanitizer;
+  pipelines: readonly Pipeline[];
+  log: Log;
+  /** For the receiver's own state. */
+  directory?: string | undefined;
+  /** Tells of each refusal, in place of the log, which counts repeats instead of writing them. */
+  reportRefusal?(place: string, reason: string): void;
+}
+
+interface Sorted {
+  entries: Entry[];
+  /** For each entry, the index of the item that it came from. */
+  origins: number[];
+  spans: SpanData[];
+  notices: Notice[];
+  malformed: Refusal[];
+}
+
+/** An arrival that is in the spools, and may not be safe yet. It holds none of the entries. */
+interface Spooled {
+  ids: string[];
+  origins: number[];
+  malformed: Refusal[];
+  acknowledgements: PromiseLike<Loss[]>[];
+}
+
+/** The way into some pipelines for one receiver, or for `ship`. It sanitizes once, for all of them. */
+export class PipelineIntake implements Intake {
   readonly counts = { accepted: 0, refused: 0, deferred: 0 };
+  readonly directory: string | undefined;
   readonly #takesSpans: boolean;
 
-  constructor(
-    private readonly id: string,
-    private readonly sanitizer: Sanitizer,
-    private readonly pipelines: readonly Pipeline[],
-    private readonly log: Log,
-    readonly directory: string | undefined,
-  ) {
-    this.#takesSpans = pipelines.some(({ takesSpans }) => takesSpans);
+  constructor(private readonly options: IntakeOptions) {
+    this.directory = options.directory;
+    this.#takesSpans = options.pipelines.some(({ takesSpans }) => takesSpans);
   }
 
-  /** Not `async`, so that nothing of the batch stays in memory while the acknowledgement is awaited. */
+  /** Not `async`, so that nothing of the arrival stays in memory while the acknowledgement is awaited. */
   accept(arrival: Arrival): Promise<Refusal[]> {
     try {
-      // Otherwise each retry for a full pipeline would give the others a duplicate.
-      for (const pipeline of this.pipelines) pipeline.checkRoom();
-      const { entries, spans, notices, refusals } = this.#sanitize(arrival);
-      const acknowledgements: PromiseLike<void>[] = [];
-      for (const pipeline of this.pipelines) acknowledgements.push(pipeline.accept(entries, spans));
-      if (notices.length > 0) for (const pipeline of this.pipelines) pipeline.watch?.forward(notices);
-      return this.#acknowledged(acknowledgements, entries.length, refusals, arrival.placeOf);
+      return this.#acknowledged(this.#spool(arrival), arrival.placeOf);
     } catch (error) {
-      return Promise.reject(error instanceof SpoolUnavailable ? this.#deferred(error) : error);
+      return Promise.reject(error);
     }
   }
 
-  async #acknowledged(
-    all: PromiseLike<void>[],
-    count: number,
-    refusals: Refusal[],
-    placeOf: Arrival['placeOf'],
-  ): Promise<Refusal[]> {
-    await Promise.all(all).catch((error) => Promise.reject(this.#deferred(error)));
-    this.counts.accepted += count;
-    for (const { index, reason } of refusals) this.refuse(placeOf?.(index) ?? `item ${index + 1}`, reason);
-    return refusals;
-  }
-
-  #deferred(error: unknown): unknown {
-    this.counts.deferred++;
-    for (const { watch } of this.pipelines) watch?.delay();
-    this.log.write('warn', `deferred ${this.id}`, `receiver "${this.id}" takes nothing for now: ${messageOf(error)}`);
-    return error;
+  /** As `accept`, for a caller that acknowledges to nobody, and so need not wait for each fsync. Throws `SpoolUnavailable`. */
+  acceptWithoutWaiting(arrival: Arrival): void {
+    this.#count(this.#spool(arrival), arrival.placeOf);
   }
 
   refuse(place: string, reason: string): void {
+    const { name, pipelines, log, reportRefusal } = this.options;
     this.counts.refused++;
-    for (const pipeline of this.pipelines) pipeline.countRefusal();
-    this.log.write('error', `refused ${this.id}`, `receiver "${this.id}" refused ${place}: ${reason}`);
+    for (const pipeline of pipelines) pipeline.countRefusal();
+    if (reportRefusal) reportRefusal(place, reason);
+    else log.write('error', `refused ${name}`, `${name} refused ${place}: ${reason}`);
   }
 
   lose(count: number, cause: string): void {
-    for (const pipeline of this.pipelines) pipeline.countDrops(count);
-    this.log.write('error', `lost ${this.id}`, `receiver "${this.id}" missed ${count} records: ${cause}`);
+    const { name, pipelines, log } = this.options;
+    for (const pipeline of pipelines) pipeline.countDrops(count);
+    log.write('error', `lost ${name}`, `${name} missed ${count} records: ${cause}`);
   }
 
   warn(message: string): void {
-    for (const { watch } of this.pipelines) watch?.delay();
-    this.log.write('warn', `warning ${this.id}`, `receiver "${this.id}": ${message}`);
+    const { name, log } = this.options;
+    log.write('warn', `warning ${name}`, `${name}: ${message}`);
   }
 
-  #sanitize({
-    records = [],
-    spans: raw = [],
-    carriers = [],
-  }: Arrival): Pick<Harvest, 'entries'> & { spans: SpanData[]; notices: Notice[]; refusals: Refusal[] } {
-    const harvest: Harvest = { entries: [], malformed: [] };
-    const [spans, notices, refusals]: [SpanData[], Notice[], Refusal[]] = [[], [], []];
+  stall(): void {
+    for (const { watch } of this.options.pipelines) watch?.delay();
+  }
+
+  #spool(arrival: Arrival): Spooled {
+    const { pipelines } = this.options;
+    try {
+      // Otherwise each retry for a full pipeline would give the others a duplicate.
+      for (const pipeline of pipelines) pipeline.checkRoom();
+      const { entries, origins, spans, notices, malformed } = this.#sort(arrival);
+      const acknowledgements: PromiseLike<Loss[]>[] = [];
+      for (const pipeline of pipelines) acknowledgements.push(pipeline.accept(entries, spans));
+      for (const { watch } of pipelines) watch?.forward(notices);
+      return { ids: entries.map(({ id }) => id), origins, malformed, acknowledgements };
+    } catch (error) {
+      if (error instanceof SpoolUnavailable) this.#defer(error);
+      throw error;
+    }
+  }
+
+  async #acknowledged(spooled: Spooled, placeOf: Arrival['placeOf']): Promise<Refusal[]> {
+    let losses: Loss[];
+    try {
+      losses = (await Promise.all(spooled.acknowledgements)).flat();
+    } catch (error) {
+      this.#defer(error);
+      throw error;
+    }
+    this.#count(spooled, placeOf);
+    const { ids, origins, malformed } = spooled;
+    if (losses.length === 0) return malformed;
+    // The sender gets a final answer for these. If it were told to try again, it would bring them for ever.
+    const reasons = new Map(losses.map(({ id, reason }) => [id, reason]));
+    const lost = ids.flatMap((id, at) =>
+      reasons.has(id) ? [{ index: origins[at] as number, reason: `it is lost: ${reasons.get(id)}` }] : [],
+    );
+    return [...malformed, ...lost].sort((a, b) => a.index - b.index);
+  }
+
+  #count({ ids, malformed }: Spooled, placeOf: Arrival['placeOf']): void {
+    this.counts.accepted += ids.length;
+    for (const { index, reason } of malformed) this.refuse(placeOf?.(index) ?? `item ${index + 1}`, reason);
+  }
+
+  #defer(error: unknown): void {
+    const { name, log } = this.options;
+    this.counts.deferred++;
+    this.stall();
+    log.write('warn', `deferred ${name}`, `${name} takes nothing for now: ${messageOf(error)}`);
+  }
+
+  #sort({ records = [], spans = [], carriers = [] }: Arrival): Sorted {
+    const { sanitizer } = this.options;
+    const found: FoundRecords = { entries: [], malformed: [] };
+    const sorted: Sorted = { entries: found.entries, origins: [], spans: [], notices: [], malformed: [] };
     let index = 0;
-    const next = (): void => {
-      for (let error = harvest.malformed.pop(); error; error = harvest.malformed.pop())
-        refusals.push({ index, reason: error.message });
+    const endItem = (): void => {
+      while (sorted.origins.length < found.entries.length) sorted.origins.push(index);
+      for (let error = found.malformed.pop(); error; error = found.malformed.pop())
+        sorted.malformed.push({ index, reason: error.message });
       index++;
     };
     for (const record of records) {
       try {
-        if (isNotice(record)) notices.push(projectNotice(record as object));
-        else harvest.entries.push(this.sanitizer.saved(record));
+        if (isNotice(record)) sorted.notices.push(projectNotice(record as object));
+        else found.entries.push(sanitizer.received(record));
       } catch (error) {
         if (!(error instanceof MalformedRecord)) throw error;
-        harvest.malformed.push(error);
+        found.malformed.push(error);
       }
-      next();
+      endItem();
     }
-    for (const span of raw) {
+    for (const span of spans) {
       const isValid = hasValidIds(span);
       if (!isValid)
-        refusals.push({ index, reason: 'a span must have a trace id and a span id; any record on it was taken' });
+        sorted.malformed.push({
+          index,
+          reason: 'a span must have a trace id and a span id; any record on it was taken',
+        });
       if (span.droppedEvents > 0 && span.events.some(isOriginalRecord))
         this.lose(
           span.droppedEvents,
           'a sender dropped that many events of a span with records, and each may have been one: raise its limit on events',
         );
       // The span of an entry is made anew by the `otlp` exporter.
-      if (isValid && this.#takesSpans && span.name !== EVENT.name) spans.push(this.sanitizer.span(span, harvest));
-      else this.sanitizer.harvest(span, harvest);
-      next();
+      if (isValid && this.#takesSpans && span.name !== EVENT.name) sorted.spans.push(sanitizer.span(span, found));
+      else sanitizer.findRecords(span, found);
+      endItem();
     }
     for (const carrier of carriers) {
-      this.sanitizer.harvest(carrier, harvest);
-      next();
+      sanitizer.findRecords(carrier, found);
+      endItem();
     }
-    return { entries: harvest.entries, spans, notices, refusals };
+    return sorted;
   }
 }

@@ -3,6 +3,7 @@ import type { DeliveryStats, PipelineStats } from '../pipeline/stats.js';
 
 export interface ServiceStats {
   truncated: number;
+  unreadableTimes: number;
   receivers: Record<string, { accepted: number; refused: number; deferred: number }>;
   pipelines: Record<string, PipelineStats>;
 }
@@ -45,6 +46,7 @@ const METRICS: [name: string, help: string, read: Read][] = [
   ['refused_total', 'Malformed records, messages and requests.', byReceiver('refused')],
   ['deferred_total', 'Times that a sender was told to come back.', byReceiver('deferred')],
   ['truncated_total', 'Records in which something was cut.', ({ truncated }) => [[{}, truncated]]],
+  ['unreadable_times_total', 'Records with a time that cannot be read.', (it) => [[{}, it.unreadableTimes]]],
   ['filtered_total', 'Records that a processor left out.', byPipeline((it) => it.filtered)],
   ['gaps_total', 'Gaps in the sequence of a session.', byPipeline((it) => it.gaps)],
   ['conflicts_total', 'Records whose sequence number another record has.', byPipeline((it) => it.conflicts)],

@@ -1,33 +1,37 @@
 import type { Server } from 'node:http';
 import { join } from 'node:path';
+import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
 import type { Receiver } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { Sanitizer } from '../pipeline/sanitizer.js';
 import { within } from '../support/deadline.js';
 import { ignore } from '../support/errors.js';
-import { Log, type Logger } from '../support/log.js';
+import type { Log, Logger } from '../support/log.js';
 import type { ServiceConfig } from './config.js';
-import { FanOut } from './intake.js';
+import { PipelineIntake } from './intake.js';
 import type { ServiceStats } from './metrics.js';
-import { openPipelines } from './pipelines.js';
+import { type OpenPipelines, openPipelines } from './pipelines.js';
 
 /** The pipelines of a config, with their receivers in front. */
 export class Service {
   readonly #pipelines: Map<string, Pipeline>;
   readonly #sanitizer: Sanitizer;
   readonly #log: Log;
-  readonly #intakes = new Map<string, FanOut>();
+  readonly #intakes = new Map<string, PipelineIntake>();
   readonly #receivers: Receiver[] = [];
   #state: 'starting' | 'running' | 'stopping' = 'starting';
   #statusServer: Server | undefined;
 
-  constructor(
+  static async open(config: ServiceConfig, logger: Logger): Promise<Service> {
+    return new Service(config, await openPipelines(config, logger, { isService: true }));
+  }
+
+  private constructor(
     private readonly config: ServiceConfig,
-    logger: Logger,
+    { pipelines, sanitizer, log }: OpenPipelines,
   ) {
-    this.#log = new Log(logger);
-    this.#sanitizer = new Sanitizer(config.sanitizer);
-    this.#pipelines = openPipelines(config, logger, { isService: true });
+    this.#pipelines = pipelines;
+    this.#sanitizer = sanitizer;
+    this.#log = log;
   }
 
   /** If it rejects, call `stop`. */
@@ -51,10 +55,15 @@ export class Service {
       if (fed.length === 0) continue;
       const directory =
         storage.directory === false ? undefined : join(storage.directory, 'receivers', encodeURIComponent(declared.id));
-      const [receiver, intake] = [
-        declared.create(),
-        new FanOut(declared.id, this.#sanitizer, fed, this.#log, directory),
-      ];
+      const name = `receiver "${declared.id}"`;
+      const intake = new PipelineIntake({
+        name,
+        sanitizer: this.#sanitizer,
+        pipelines: fed,
+        log: this.#log,
+        directory,
+      });
+      const receiver = declared.create();
       this.#intakes.set(declared.id, intake);
       await receiver.start(intake);
       this.#receivers.push(receiver);
@@ -81,7 +90,7 @@ export class Service {
 
   #stats(): ServiceStats {
     return {
-      truncated: this.#sanitizer.truncated,
+      ...this.#sanitizer.counts,
       receivers: Object.fromEntries([...this.#intakes].map(([id, { counts }]) => [id, counts])),
       pipelines: Object.fromEntries([...this.#pipelines].map(([name, pipeline]) => [name, pipeline.stats()])),
     };

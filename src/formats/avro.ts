@@ -1,14 +1,22 @@
-import { projectFacts, projectRecord } from '../../processors/projection/record.js';
+import { projectEntry } from '../../processors/projection/record.js';
 import type { Entry } from '../record/types.js';
-import { AVRO_HEADER_BYTES, AvroError, AvroSchema } from './avro-schema.js';
+import { messageOf } from '../support/errors.js';
+import { AVRO_HEADER_BYTES, AvroError, AvroSchema, perSchema } from './avro-schema.js';
 import { typeFor } from './avro-types.js';
-import { mapItems, packItems } from './items.js';
+import { type EncodedBatch, mapItems, packItems } from './encoded-batch.js';
+import { ENTRY_HISTORY, ENTRY_SCHEMA } from './schemas.generated.js';
 
-export const ENTRY = new AvroSchema('entry.avsc');
+export const ENTRY = new AvroSchema(ENTRY_SCHEMA, ENTRY_HISTORY);
+/** Spools and bundles of format 1 do not name their schema. It is this one. */
+export const FIRST_ENTRY_SCHEMA = ENTRY_HISTORY[0] as string;
+
+/** The code of the error by which a delivery knows that a retry of the same bytes would fail again. */
+export const UNDECODABLE = 'VERDICTLOG_UNDECODABLE';
+
 const { type: entryType, header } = ENTRY;
 
-/** Entries in Avro's single-object encoding, as items. The bytes are valid until the next call. Throws `AvroError`. */
-export function encodeEntries(entries: readonly Entry[]): Buffer {
+/** Each entry becomes an item in Avro's single-object encoding. Throws `AvroError`. */
+export function encodeEntries(entries: readonly Entry[]): EncodedBatch {
   return packItems(entries, (entry, target, start) => {
     if (start + header.length > target.length) return -1;
     target.set(header, start);
@@ -20,13 +28,17 @@ export function encodeEntries(entries: readonly Entry[]): Buffer {
   });
 }
 
+export function undecodable(error: unknown): Error {
+  return Object.assign(new Error(`an entry cannot be decoded: ${messageOf(error)}`), { code: UNDECODABLE });
+}
+
 /** The reverse of `encodeEntries`. Projection restores the one spelling, which Avro's nulls have blurred. */
-export function decodeEntries(items: Buffer): Entry[] {
-  return mapItems(items, (item) => {
-    if (!ENTRY.heads(item)) throw new AvroError('it has a schema that this release does not know');
-    const { id, observed_at, record, facts } = ENTRY.decode(item.subarray(AVRO_HEADER_BYTES)) as Entry;
-    return { id, observed_at, record: projectRecord(record), facts: projectFacts(facts) };
-  });
+export function decodeEntries(batch: EncodedBatch): Entry[] {
+  try {
+    return mapItems(batch, (item) => projectEntry(ENTRY.decode(item.subarray(AVRO_HEADER_BYTES))));
+  } catch (error) {
+    throw undecodable(error);
+  }
 }
 
 interface Field {
@@ -35,20 +47,28 @@ interface Field {
 }
 
 /** Reads the body that starts at `offset`, and gives where it ends. It throws avsc's errors, which quote values. */
-type BodyReader<Value> = (bytes: Buffer, offset: number) => { value: Value; offset: number };
+export type BodyReader<Value> = (bytes: Buffer, offset: number) => { value: Value; offset: number };
 
-export const decodeBody: BodyReader<Entry> = (bytes, offset) => entryType.decode(bytes, offset);
+/** Gives the reader for bodies that were written under a schema. Throws `AvroError`. */
+export type ReaderFor<Value> = (writerSchema: string) => BodyReader<Value>;
 
-/** Gives a reader that builds only these members of the entry and of its record, and skips the rest. */
-export function bodyReader<Own extends 'id' | 'observed_at', Member extends keyof Entry['record']>(
+export const entryReader: ReaderFor<Entry> = (writerSchema) => {
+  const resolver = ENTRY.resolverFor(writerSchema);
+  return (bytes, offset) => entryType.decode(bytes, offset, resolver);
+};
+
+/** A heading is a few members of an entry and of its record. Its reader builds only those, and skips the rest. */
+export function headingReader<Own extends keyof Entry, Member extends keyof Entry['record']>(
   own: Own[],
   members: Member[],
-): BodyReader<Pick<Entry, Own> & { record: Pick<Entry['record'], Member> }> {
-  const schema = JSON.parse(ENTRY.text);
-  const only = (fields: Field[], names: string[]): Field[] => fields.filter(({ name }) => names.includes(name));
-  const [record] = only(schema.fields, ['record']) as [Field];
-  const narrowed = { ...record, type: { ...record.type, fields: only(record.type.fields, members) } };
-  const type = typeFor({ ...schema, fields: [...only(schema.fields, own), narrowed] });
-  const resolver = type.createResolver(entryType);
-  return (bytes, offset) => type.decode(bytes, offset, resolver);
+): ReaderFor<Pick<Entry, Own> & { record: Pick<Entry['record'], Member> }> {
+  return perSchema((writer) => {
+    const schema = JSON.parse(ENTRY.text);
+    const only = (fields: Field[], names: string[]): Field[] => fields.filter(({ name }) => names.includes(name));
+    const [record] = only(schema.fields, ['record']) as [Field];
+    const narrowed = { ...record, type: { ...record.type, fields: only(record.type.fields, members) } };
+    const type = typeFor({ ...schema, fields: [...only(schema.fields, own), narrowed] });
+    const resolver = type.createResolver(writer);
+    return (bytes, offset) => type.decode(bytes, offset, resolver);
+  });
 }

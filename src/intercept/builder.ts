@@ -1,4 +1,4 @@
-import { randomInt } from 'node:crypto';
+import { saltedTimestamp } from '../record/salt.js';
 import { now } from '../record/time.js';
 import type { InterceptionPoint } from '../record/types.js';
 import {
@@ -33,16 +33,6 @@ export interface AgentContextOptions {
   conversationId?: string;
   /** For a session that goes on after a restart. */
   firstSequence?: number;
-}
-
-const twelveDigits = (): string => String(randomInt(1e12, 2e12)).slice(1);
-
-/**
- * The time, with 24 random digits after its milliseconds. Every conforming SDK hashes the timestamp, and no
- * record keeps these digits, so nobody can find a short input by trying candidates against an identity.
- */
-function saltedTimestamp(): string {
-  return `${now().slice(0, -1)}${twelveDigits()}${twelveDigits()}Z`;
 }
 
 /** Builds the contexts of one session. Each call takes the next sequence number, at once, so they are in total order. */

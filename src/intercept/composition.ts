@@ -4,16 +4,22 @@ import { APPROVAL_POLICIES, CONFLICT_POLICIES, type Composition, PROFILES } from
 import { type CheckedVerdict, hostError, permits } from './checked-verdict.js';
 import type { Combined, Emission } from './emission.js';
 
-/** Gives the knobs that the profile consults, with their defaults, and no others: the form that a record needs. */
+/**
+ * Gives the knobs that the profile consults, with their defaults, and no others: the form that a record needs.
+ *
+ * The specification's default for `on_approval` is `stop`, under which an approval skips every later interceptor.
+ * That holds only for a host that names the profile. Our own default asks them all.
+ */
 export const compositionSchema = z
   .strictObject({
-    profile: z.enum(PROFILES).default('sequential/first_deny'),
-    on_approval: z.enum(APPROVAL_POLICIES).default('stop'),
+    profile: z.enum(PROFILES).optional(),
+    on_approval: z.enum(APPROVAL_POLICIES).optional(),
     on_disagreement: z.enum(CONFLICT_POLICIES).default('deny'),
     on_transform_conflict: z.enum(CONFLICT_POLICIES).default('deny'),
   })
   .transform(({ profile, on_approval, on_disagreement, on_transform_conflict }): Composition => {
-    if (profile === 'sequential/first_deny') return { profile, on_approval };
+    if (profile === undefined) return { profile: 'sequential/first_deny', on_approval: on_approval ?? 'resume' };
+    if (profile === 'sequential/first_deny') return { profile, on_approval: on_approval ?? 'stop' };
     if (profile === 'parallel/strictest') return { profile, on_transform_conflict };
     return profile === 'parallel/unanimous' ? { profile, on_disagreement } : { profile };
   });

@@ -1,4 +1,5 @@
 import { trace } from '@opentelemetry/api';
+import { isMarkedSalted, markSalted } from '../record/salt.js';
 import { traceOf } from '../record/trace.js';
 import type { Facts, InterceptionPoint, InterceptionRecord, RecordSink } from '../record/types.js';
 import { ConfigError, parseConfig } from '../support/config.js';
@@ -31,6 +32,13 @@ const failedClosed = (code: HostErrorCode, message?: string): Combined => ({
 });
 
 const blocks = ({ mode, verdict }: InterceptionRecord): boolean => mode === 'enforce' && verdict.decision === 'deny';
+
+/** The sink gets a copy, so that nothing it does can change what the caller obeys. */
+function copyForSink(record: InterceptionRecord): InterceptionRecord {
+  const copy = cloneJson(record);
+  if (isMarkedSalted(record)) markSalted(copy);
+  return copy;
+}
 
 function givenTarget(context: unknown): unknown {
   try {
@@ -184,11 +192,9 @@ export class InterceptionEmitter {
     return outcome;
   }
 
-  // The sink gets a copy, so that nothing it does can change what the caller obeys.
-
   #tellSink(record: InterceptionRecord, facts: Facts): void {
     try {
-      swallowRejection(this.#sink?.(cloneJson(record), facts), this.#sinkFailed);
+      swallowRejection(this.#sink?.(copyForSink(record), facts), this.#sinkFailed);
     } catch (error) {
       this.#sinkFailed(error);
     }
@@ -196,7 +202,7 @@ export class InterceptionEmitter {
 
   async #awaitSink(record: InterceptionRecord, facts: Facts, signal?: AbortSignal): Promise<void> {
     try {
-      await within(this.#sink?.(cloneJson(record), facts), this.#policy.timeoutMs, signal);
+      await within(this.#sink?.(copyForSink(record), facts), this.#policy.timeoutMs, signal);
     } catch (error) {
       this.#sinkFailed(error);
       throw new AuditUnavailable(record, error);

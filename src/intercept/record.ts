@@ -1,5 +1,5 @@
+import { hasSalt, markSalted, withoutSalt } from '../record/salt.js';
 import { cutText, MESSAGE_BYTES } from '../record/text.js';
-import { withoutSalt } from '../record/time.js';
 import type { Facts, InterceptionRecord, RecordedVerdict, TraceIds, VerdictSummary } from '../record/types.js';
 import type { CheckedVerdict } from './checked-verdict.js';
 import type { Combined, Policy, Registration } from './emission.js';
@@ -121,6 +121,8 @@ export function buildRecord(
   };
   // Any sink may be handed this record, so the salt stays behind here and not only in a pipeline.
   if (heading.timestamp !== undefined) record.timestamp = withoutSalt(heading.timestamp);
+  // A provider of the host's own may leave the timestamp out of its hash.
+  if (provider === 'jcs-sha256' && hasSalt(heading.timestamp)) markSalted(record);
   if (heading.trace) record.trace = heading.trace;
   if (composition.profile.startsWith('sequential')) record.fold_truncated = verdicts.length < registrations.length;
   if (resolvedBy) record.resolved_by = resolvedBy;

@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { parseJson } from '../record/json.js';
-import { makeDirectory, syncDirectory, tryLock, writeFully } from '../support/files.js';
+import { makeDirectory, syncData, syncDirectory, writeFully } from '../support/files.js';
+import { tryTransientLock, type Unlock } from '../support/locks.js';
 import { HEADER_START } from './format.js';
 import { inUse, type Journal, type JournalWriter } from './journal.js';
 
@@ -49,11 +50,13 @@ class JsonlWriter implements JournalWriter {
   /** What the first append must put before its line. */
   readonly #lead: string;
   #appended = 0;
-  #syncMs = 0;
+  /** The disk counts as slow until a sync has shown otherwise. */
+  #syncMs = Infinity;
 
   constructor(
     private readonly fd: number,
     private readonly path: string,
+    private readonly unlock: Unlock,
     bytes: Buffer,
   ) {
     ({ lines: this.lines, end: this.#end } = split(bytes));
@@ -64,14 +67,16 @@ class JsonlWriter implements JournalWriter {
   append(line: string): Promise<void> | void {
     const isFirst = this.#appended++ === 0;
     const bytes = Buffer.from(`${isFirst ? this.#lead : ''}${line}\n`);
-    if (isFirst) this.#prepare();
+    const isNewFile = this.#end === 0;
+    // Until the first append, the file is as it was found.
+    if (isFirst && fs.fstatSync(this.fd).mode & 0o077) fs.fchmodSync(this.fd, 0o600);
     if (this.#appended <= PADDING.afterLines || bytes.length > PADDING.longestLine) this.#trim();
     else if (this.#end + bytes.length > this.#size)
       this.#size += fs.writeSync(this.fd, PADDING.bytes, 0, undefined, this.#size);
     writeFully(this.fd, bytes, this.#end);
     this.#end += bytes.length;
     this.#size = Math.max(this.#size, this.#end);
-    return this.#sync();
+    return isNewFile ? syncDirectory(dirname(this.path)).then(() => this.#sync()) : this.#sync();
   }
 
   close(): void {
@@ -79,13 +84,8 @@ class JsonlWriter implements JournalWriter {
       if (this.#appended > 0) this.#trim();
     } finally {
       fs.closeSync(this.fd);
+      this.unlock();
     }
-  }
-
-  /** Until the first append, the file is as it was found. */
-  #prepare(): void {
-    if (fs.fstatSync(this.fd).mode & 0o077) fs.fchmodSync(this.fd, 0o600);
-    if (this.#end === 0) syncDirectory(dirname(this.path));
   }
 
   #trim(): void {
@@ -98,7 +98,7 @@ class JsonlWriter implements JournalWriter {
     const measure = (): void => {
       this.#syncMs = performance.now() - began;
     };
-    if (this.#syncMs > QUICK_SYNC_MS) return promisify(fs.fdatasync)(this.fd).then(measure);
+    if (this.#syncMs > QUICK_SYNC_MS) return syncData(this.fd).then(measure);
     fs.fdatasyncSync(this.fd);
     measure();
   }
@@ -117,13 +117,17 @@ export class JsonlJournal implements Journal {
   }
 
   async open(): Promise<JournalWriter> {
-    makeDirectory(dirname(this.#path), 0o700);
+    await makeDirectory(dirname(this.#path), 0o700);
     const fd = fs.openSync(this.#path, fs.constants.O_RDWR | fs.constants.O_CREAT, 0o600);
+    let unlock: Unlock | undefined;
     try {
       if (!fs.fstatSync(fd).isFile()) throw new Error('it is no regular file');
-      if (!tryLock(fd)) throw inUse(this);
-      return new JsonlWriter(fd, this.#path, await promisify(fs.readFile)(fd));
+      const realPath = fs.realpathSync(this.#path);
+      unlock = tryTransientLock(join(dirname(realPath), `.${basename(realPath)}.lock`));
+      if (!unlock) throw inUse(this);
+      return new JsonlWriter(fd, this.#path, unlock, await promisify(fs.readFile)(fd));
     } catch (error) {
+      unlock?.();
       fs.closeSync(fd);
       throw error;
     }

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
-import { chmodSync, closeSync, existsSync, fstatSync, openSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync } from 'node:fs';
 import { ConfigError } from '../support/config.js';
-import { tryLock } from '../support/files.js';
+import { tryTransientLock } from '../support/locks.js';
 import { inUse, type Journal, type JournalWriter } from './journal.js';
 
 /** What `better-sqlite3` and `node:sqlite` have in common. */
@@ -45,23 +45,6 @@ export function sessionsIn(connection: SqliteConnection): string[] {
     : [];
 }
 
-/** Gives the function that unlocks, or `undefined` if a live run has the lock. The file goes with the lock. */
-function lockFile(path: string): (() => void) | undefined {
-  for (;;) {
-    const fd = openSync(path, 'w', 0o600);
-    const locked = tryLock(fd);
-    // A lock on a file that its last holder has just removed would exclude nobody.
-    if (locked && fstatSync(fd).nlink > 0) {
-      return () => {
-        rmSync(path, { force: true });
-        closeSync(fd);
-      };
-    }
-    closeSync(fd);
-    if (!locked) return undefined;
-  }
-}
-
 /** One session's rows in the table `verdictlog_journal`, on a connection that the caller opens and closes. */
 export class SqliteJournal implements Journal {
   readonly place: string;
@@ -89,7 +72,9 @@ export class SqliteJournal implements Journal {
   async open(): Promise<JournalWriter> {
     const { connection, sessionId } = this;
     const file = String(column(connection, 'file', 'PRAGMA database_list')[0] ?? '');
-    const unlock = file ? lockFile(`${file}-${hash('sha256', sessionId).slice(0, 16)}.lock`) : this.#lockInMemory();
+    const unlock = file
+      ? tryTransientLock(`${file}-${hash('sha256', sessionId).slice(0, 16)}.lock`)
+      : this.#lockInMemory();
     if (!unlock) throw inUse(this);
     try {
       const lines = await this.read();

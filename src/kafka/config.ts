@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { callable, milliseconds } from '../support/config.js';
-import { tlsSchema } from '../support/tls.js';
+import { tlsSchema } from '../support/tls-config.js';
 
 const text = z.string().min(1);
 const exactlyOne = (...values: unknown[]): boolean => values.filter((value) => value !== undefined).length === 1;

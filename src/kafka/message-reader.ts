@@ -11,6 +11,8 @@ export type Read = { value: unknown; problem?: undefined } | { problem: string }
 
 type BodyReader = (body: Buffer) => unknown;
 
+const SCHEMAS = [ENTRY, NOTICE];
+
 /** The message is one of ours, so passing over it would lose a record. */
 class Unreadable extends Error {}
 
@@ -46,10 +48,10 @@ export class MessageReader {
   async #learn(id: number, body: Buffer): Promise<void> {
     if (!this.#registry) throw new Unreadable("the topic has entries in Confluent's framing: give its schema registry");
     const text = await this.#registry.schemaOf(id);
-    const read = text === undefined ? undefined : (ENTRY.readerFor(text) ?? NOTICE.readerFor(text));
-    if (read) this.#readers.set(id, read);
+    const schema = text === undefined ? undefined : SCHEMAS.find((ours) => ours.canRead(text));
+    if (schema) this.#readers.set(id, (framed) => schema.decode(framed, text));
     else if (text?.includes('verdictlog')) throw new Unreadable(`the schema ${id} needs a later release of verdictlog`);
-    else if (text === undefined || ENTRY.fits(body) || NOTICE.fits(body))
+    else if (text === undefined || SCHEMAS.some((ours) => ours.fits(body)))
       throw new Unreadable(
         `the registry's schema ${id} is missing or not ours: give the registry of the topic's writers`,
       );
@@ -58,8 +60,10 @@ export class MessageReader {
   #decode(message: Buffer): unknown {
     if (isSingleObject(message)) {
       const body = message.subarray(AVRO_HEADER_BYTES);
-      if (ENTRY.heads(message)) return ENTRY.decode(body);
-      if (NOTICE.heads(message)) return NOTICE.decode(body);
+      for (const schema of SCHEMAS) {
+        const writerSchema = schema.writerOf(message);
+        if (writerSchema) return schema.decode(body, writerSchema);
+      }
       if (looksLikeOurs(body)) throw new Unreadable('the topic has entries that need a later release of verdictlog');
     }
     const read = isFramed(message) && this.#readers.get(framedId(message));

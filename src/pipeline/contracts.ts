@@ -11,16 +11,16 @@ export interface Batch {
   /** Only in a batch of their own. */
   readonly notices?: readonly Notice[];
   /**
-   * For an exporter, the same entries as the spool has them: each in Avro's single-object encoding, after its
-   * length in four little-endian bytes. `entries` is decoded from this when it is first read.
+   * For an exporter, the same entries in Avro's single-object encoding, each after its length in four little-endian
+   * bytes. It is made from `entries` as they are at that moment, and a copy of the batch lacks it.
    */
   readonly avro?: Buffer;
 }
 
 /**
  * Runs before the spool, on the emitting call's stack, so it is synchronous and quick. It keeps each entry's `id`.
- * If it throws, the batch's entries are set aside and its spans are dropped. Notices that it does not give back go
- * on without their session and trace.
+ * What it gives back is checked as a sender's input is. If it throws, it is called again with each entry alone, and
+ * those on which it still throws are set aside. Notices that it does not give back go on without their session and trace.
  */
 export type Processor = (batch: Batch) => Batch;
 
@@ -30,8 +30,9 @@ export interface ExportContext {
   /**
    * The batch's place: its items are numbered from `index` up, in the spool with this id. An item keeps its
    * number when it is delivered again, so a destination that stores the place with the data can store it once.
+   * The place covers `count` items. A batch of another size, as from a wrapper that filters, has no numbers.
    */
-  readonly position: { readonly spool: string; readonly index: number };
+  readonly position: { readonly spool: string; readonly index: number; readonly count?: number };
 }
 
 /** One item that the destination will never take, however often it is sent. */
@@ -57,8 +58,13 @@ export interface Exporter {
   readonly takesNotices?: boolean;
   /** About how many spooled bytes it takes in one batch, when that many wait. By default 512 KiB. */
   readonly batchBytes?: number;
-  /** Called as the pipeline opens. It throws on what only an operator can mend, which stops the start. */
-  open?(host: ExporterHost): void;
+  /**
+   * How long an item may wait for a batch of `batchBytes` to fill. Without it, items leave within about 20 ms.
+   * Nothing waits during a flush, at the spool's cap, or while a sender waits for the destination.
+   */
+  readonly batchAgeMs?: number;
+  /** The pipeline waits for it as it opens. It fails on what only an operator can mend, which stops the start. */
+  open?(host: ExporterHost): Promise<void> | void;
   /**
    * Resolves once the destination has acknowledged every item but the refusals, in order. Rejects on anything
    * that a retry or an operator can mend, with a message that names the fix; the same items then come again.
@@ -79,6 +85,8 @@ export interface Factory<Component, Schema extends z.ZodType = z.ZodType> {
   create(config: z.output<Schema>, id: string): Component;
   /** Names what it reads or writes, so that a pipeline that would feed itself is refused. */
   places?(config: z.output<Schema>): string[];
+  /** For a receiver whose places cannot be listed, such as the files of a pattern. */
+  reads?(config: z.output<Schema>, place: string): boolean;
 }
 
 export const exporterId = z.string().min(1).max(200);
@@ -108,8 +116,8 @@ export interface Arrival {
 /** A receiver's way into its pipelines. Everything that it takes passes projection first. */
 export interface Intake {
   /**
-   * Resolves when the good items are safe, and only then may the receiver acknowledge them. It gives the malformed
-   * ones, which it has counted and logged. Rejects when the sender should try again later, as on a full spool.
+   * Resolves when the good items are safe, and only then may the receiver acknowledge them. It gives those that
+   * no retry would help, which it has counted and logged. Rejects when the sender should try again later, as on a full spool.
    */
   accept(arrival: Arrival): Promise<readonly Refusal[]>;
   /** Counts and logs something that could not be read at all. The reason must quote none of it. */
@@ -118,6 +126,8 @@ export interface Intake {
   lose(count: number, cause: string): void;
   /** Logs a fault that the receiver outlasts, at a limited rate. */
   warn(message: string): void;
+  /** Says that its source holds records which it cannot read for now. For the next ten seconds, none counts as late. */
+  stall(): void;
   /** A folder for the receiver's own state, if the service has a directory. It may not exist yet. */
   readonly directory: string | undefined;
 }

@@ -2,8 +2,9 @@ import { z } from 'zod';
 import { FACT_NAMES } from '../record/types.js';
 import { callable, withMethods } from '../support/config.js';
 import { loggerSchema } from '../support/log.js';
+import { identitiesSchema } from './admit/identities.js';
+import { sanitizerSchema } from './admit/sanitizer.js';
 import { type Exporter, exporterId, type Processor } from './contracts.js';
-import { sanitizerSchema } from './sanitizer.js';
 import { watchSchema } from './watch/watch.js';
 
 const MiB = 1024 * 1024;
@@ -20,6 +21,8 @@ export const storageSchema = z.strictObject({
   spool: z
     .strictObject({ maxBytes: z.int().positive().optional(), maxSpanBytes: z.int().positive().optional() })
     .default({}),
+  /** The key for identities that have neither a salt nor a key. By default it is made in the directory. */
+  identities: identitiesSchema,
 });
 
 const exporter = withMethods<Exporter>('export').refine(

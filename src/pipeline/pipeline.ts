@@ -1,91 +1,197 @@
+import { join, resolve } from 'node:path';
 import type { MalformedRecord } from '../../processors/projection/record.js';
-import { encodeEntries } from '../formats/avro.js';
+import { type EncodedBatch, packJson } from '../formats/encoded-batch.js';
 import type { Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import type { Entry } from '../record/types.js';
+import { within } from '../support/deadline.js';
 import { ignore, messageOf } from '../support/errors.js';
-import { Log } from '../support/log.js';
-import { Acknowledgement } from './acknowledgement.js';
-import type { Batch } from './contracts.js';
-import { encodeJson } from './lanes.js';
-import type { PipelineSettings } from './options.js';
-import { Outlet } from './outlet.js';
-import { processBatch, processNotices } from './processing.js';
-import { type Harvest, Sanitizer } from './sanitizer.js';
-import { type Deadline, type FlushResult, flushResult, type PipelineStats } from './stats.js';
+import type { Log } from '../support/log.js';
+import {
+  Acknowledgement,
+  ignoringFailure,
+  type Loss,
+  rejectingOnLoss,
+  type WaitForLosses,
+  waitForAll,
+  waitForDestinations,
+} from './acknowledgement.js';
+import { cannotUseDirectory } from './admit/identities.js';
+import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
+import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
+import { closeExporters, openExporters } from './delivery/exporters.js';
+import type { ItemKind } from './delivery/item-codec.js';
+import { Ending } from './ending.js';
+import { DEFAULT_CAPS, type PipelineSettings } from './options.js';
+import { OverflowBuffer } from './overflow-buffer.js';
+import { appendTo, checkCap, drain, openRoute, type Route } from './route.js';
+import { SetAside } from './set-aside.js';
+import { SpoolUnavailable, type WaitUntilSafe } from './spool/spool.js';
+import { type Deadline, exporterStats, type FlushResult, flushResult, type PipelineStats } from './stats.js';
 import { Watch, type Watched } from './watch/watch.js';
 
 const FLUSH_MS = 10_000;
 const SHUTDOWN_MS = 5000;
+/** The start waits this long for the first search for orphans, so that `stats()` is right at once in the usual case. */
+const FIRST_SEARCH_MS = 250;
+/** Only an append can tell that a disk has room again, and none comes while a load balancer keeps senders away. */
+const FAILURE_MEMORY_MS = 10_000;
 
-const NOTHING_TO_WAIT_FOR = new Acknowledgement(() => Promise.resolve());
-
-/** A pipeline's place among others. */
-export interface Standing extends Pick<Watched, 'name'>, Partial<Pick<Watched, 'isService' | 'hasPredecessor'>> {
+/** What a pipeline shares with others of its process, and what it knows of them. */
+export interface Surroundings extends Pick<Watched, 'name'>, Partial<Pick<Watched, 'isService' | 'hasPredecessor'>> {
+  sanitizer: Sanitizer;
+  log: Log;
   /** The ids that other pipelines of this process serve in the same directory. */
   siblingExporters?: readonly string[];
 }
 
-/** From sanitized items, through the processors, into the outlet. Every way in (sink, spans, `ship`) ends here. */
+export type Settings = Pick<PipelineSettings, 'directory' | 'spool' | 'processors' | 'exporters' | 'watch'>;
+
+/** Takes sanitized entries and spans through the processors into the spools. The sink, receivers and `ship` all end here. */
 export class Pipeline {
   readonly sanitizer: Sanitizer;
-  readonly #log: Log;
-  readonly #outlet: Outlet;
   /** Exists if an exporter takes notices, or gaps are to be judged. */
   readonly watch: Watch | undefined;
+  readonly #log: Log;
+  readonly #directory: string | undefined;
+  readonly #records: Route;
+  /** Each of these two exists only if an exporter takes that kind. */
+  readonly #spans: Route | undefined;
+  readonly #notices: Route | undefined;
+  readonly #overflow: OverflowBuffer;
+  readonly #setAside: SetAside | undefined;
+  readonly #ending: Ending;
   readonly #counts = { accepted: 0, refused: 0, filtered: 0, setAside: 0, dropped: 0 };
   readonly #spanCounts = { accepted: 0, dropped: 0, attributesRemoved: 0 };
-  #shutdown: Promise<FlushResult> | undefined;
+  /** Exporter ids that need no report of stranded records: reported already, or served by a sibling pipeline. */
+  readonly #explainedExporters: Set<string>;
+  #appendFailedAt = -Infinity;
 
-  constructor(
-    private readonly settings: PipelineSettings,
-    { name, isService = false, hasPredecessor = false, siblingExporters = [] }: Standing,
-  ) {
-    this.sanitizer = new Sanitizer(settings);
-    this.#log = new Log(settings.logger);
-    this.#outlet = new Outlet(settings, this.#log, siblingExporters, () => this.watch?.conclude());
-    if (!this.#outlet.notices && !settings.watch.wholeSessions) return;
-    const watched = { name, isService, hasPredecessor, stats: () => this.stats(), publish: this.#publish.bind(this) };
-    this.watch = new Watch(settings.watch, watched, this.#log);
-    this.watch.look();
+  /** Rejects with `ConfigError` on a directory that cannot be written, and with what an exporter's `open` throws. */
+  static async open(settings: Settings, surroundings: Surroundings): Promise<Pipeline> {
+    const directory = settings.directory === false ? undefined : resolve(settings.directory);
+    await openExporters(settings.exporters, directory, surroundings.log);
+    const routes: Route[] = [];
+    try {
+      const pipeline = new Pipeline(settings, surroundings, directory, routes);
+      await within(Promise.all(routes.map(({ spool }) => spool.ready())), FIRST_SEARCH_MS).catch(ignore);
+      return pipeline;
+    } catch (error) {
+      await Promise.all([closeExporters(settings.exporters), ...routes.map(({ spool }) => spool.close())]);
+      throw directory ? cannotUseDirectory(directory, error) : error;
+    }
   }
 
-  /** For a sender that can try again: takes all of the entries or, throwing `SpoolUnavailable`, none. */
-  accept(entries: readonly Entry[], spans: readonly SpanData[] = []): Acknowledgement {
-    return this.#take({ entries, spans: this.takesSpans ? spans : [] }, false);
+  /** It adds each route to `routes` as it opens, so that the caller can close them if a later one fails. */
+  private constructor(
+    private readonly settings: Settings,
+    { name, sanitizer, log, isService = false, hasPredecessor = false, siblingExporters = [] }: Surroundings,
+    directory: string | undefined,
+    routes: Route[],
+  ) {
+    this.sanitizer = sanitizer;
+    this.#log = log;
+    this.#directory = directory;
+    this.#explainedExporters = new Set(siblingExporters);
+    this.#setAside = directory ? new SetAside(join(directory, 'set-aside')) : undefined;
+    const caps = DEFAULT_CAPS[directory ? 'disk' : 'memory'];
+    const open = (kind: ItemKind, exporters: Settings['exporters'], maxBytes: number): Route => {
+      const setAside = kind === 'records' ? this.#setAside : undefined;
+      const onSearched = (): void => this.#reportStranded();
+      routes.push(openRoute({ kind, exporters, directory, maxBytes, setAside, log, onSearched }));
+      return routes.at(-1) as Route;
+    };
+    const { exporters, spool } = settings;
+    const spanTakers = exporters.filter(({ takesSpans }) => takesSpans);
+    const noticeTakers = exporters.filter(({ takesNotices }) => takesNotices);
+    this.#records = open('records', exporters, spool.maxBytes ?? caps.maxBytes);
+    if (spanTakers.length > 0) this.#spans = open('spans', spanTakers, spool.maxSpanBytes ?? caps.maxSpanBytes);
+    if (noticeTakers.length > 0) this.#notices = open('notices', noticeTakers, caps.maxNoticeBytes);
+    this.#overflow = new OverflowBuffer((batch, pastCap) => this.#appendRecords(batch, pastCap), log);
+    if (this.#notices || settings.watch.wholeSessions) {
+      const publish = (notices: readonly Notice[]): boolean => this.#publish(notices);
+      this.watch = new Watch(
+        settings.watch,
+        { name, isService, hasPredecessor, stats: () => this.stats(), publish },
+        log,
+      );
+    }
+    this.#ending = new Ending({ routes, exporters, overflow: this.#overflow, watch: this.watch, directory, log });
+    this.watch?.look();
   }
 
   get takesSpans(): boolean {
-    return this.#outlet.spans !== undefined;
-  }
-
-  /** Throws `SpoolUnavailable` if it is known that a batch would not be acknowledged now. */
-  checkRoom(): void {
-    this.#outlet.records.checkRoom();
+    return this.#spans !== undefined;
   }
 
   /** False at the cap, and from a failed append until one succeeds or a while has passed. */
   get isTaking(): boolean {
     try {
       this.checkRoom();
-      return !this.#outlet.records.hasJustFailed;
+      return performance.now() - this.#appendFailedAt >= FAILURE_MEMORY_MS;
     } catch {
       return false;
     }
   }
 
-  /** For a sender that cannot: never throws, and holds the entries in memory while the spool takes none. */
+  /** Throws `SpoolUnavailable` at the cap and, in memory, while a destination is failing. */
+  checkRoom(): void {
+    checkCap(this.#records);
+    const failing = this.#directory ? undefined : this.#records.deliveries.find((delivery) => delivery.failing);
+    if (!failing) return;
+    const { exporter, lastError } = failing;
+    throw new SpoolUnavailable(`there is no directory, and exporter "${exporter.id}" is failing: ${lastError}`);
+  }
+
+  /** Whether an exporter is at work, with at least so many records still to go. */
+  isBehind(records: number): boolean {
+    return this.#records.deliveries.some(
+      ({ isSending, failing, backlog }) => isSending && !failing && backlog >= records,
+    );
+  }
+
+  /**
+   * For a sender that can try again. It throws `SpoolUnavailable`, or its result rejects, if the sender should.
+   * Otherwise the result gives the entries that no retry would help.
+   */
+  accept(entries: readonly Entry[], spans: readonly SpanData[] = []): Acknowledgement<Loss[]> {
+    const admitted = processAndEncode(this.settings.processors, { entries, spans: this.takesSpans ? spans : [] });
+    const waitForRecords = this.#spoolRecords(admitted);
+    const waitForFailed = this.#keepFailed(admitted);
+    const waitForSpans = this.#spoolSpans(admitted);
+    this.#count(entries, admitted);
+    return new Acknowledgement(waitForAll(waitForRecords, waitForFailed, waitForSpans));
+  }
+
+  /**
+   * For the application, which cannot be told to come back. It never throws, and holds the entries in memory while
+   * the spool takes none. Its result rejects unless every entry is safe and on its way.
+   */
   offer(entries: readonly Entry[], spans: readonly SpanData[] = []): Acknowledgement {
-    return this.#take({ entries, spans }, true);
+    const admitted = processAndEncode(this.settings.processors, { entries, spans });
+    this.#count(entries, admitted);
+    this.#spoolSpans(admitted);
+    const { records, failure } = admitted;
+    if (failure) this.#keepFailedOrDrop(admitted);
+    try {
+      const waitForRecords = this.#spoolRecords(admitted);
+      return failure?.entries.length
+        ? Acknowledgement.refused(new Error(failure.cause))
+        : new Acknowledgement(rejectingOnLoss(waitForRecords));
+    } catch (error) {
+      if (this.#ending.hasEnded) this.#drop(records.count, messageOf(error));
+      else this.#overflow.hold(records, error);
+      return Acknowledgement.refused(error);
+    }
   }
 
   /** Offers the records on a span that are no copies and, if it is sampled, the span. */
   offerSpan(raw: RawSpan, sampled: boolean): void {
-    const harvest: Harvest = { entries: [], malformed: [] };
-    const span = this.sanitizer.span(raw, harvest);
-    for (const error of harvest.malformed) this.refuse(error, `on span ${span.spanId}`);
+    const found: FoundRecords = { entries: [], malformed: [] };
+    const span = this.sanitizer.span(raw, found);
+    for (const error of found.malformed) this.refuse(error, `on span ${span.spanId}`);
     this.#spanCounts.attributesRemoved += span.droppedAttributes - raw.droppedAttributes;
-    this.offer(harvest.entries, sampled && this.#outlet.spans ? [span] : []);
+    this.offer(found.entries, sampled && this.#spans ? [span] : []);
   }
 
   /** Counts and logs a record that is malformed. */
@@ -104,10 +210,124 @@ export class Pipeline {
     this.#counts.dropped += count;
   }
 
+  dropSpans(count: number, cause: string): void {
+    this.#spanCounts.dropped += count;
+    this.#log.write('warn', 'spans', `dropped ${count} spans, ${this.#spanCounts.dropped} in all: ${cause}`);
+  }
+
+  async flush({ timeoutMs = FLUSH_MS }: Deadline = {}): Promise<FlushResult> {
+    await this.#ending.flush(timeoutMs);
+    return flushResult(this.stats());
+  }
+
+  /** Waits without end until the records so far are delivered, or the pipeline shuts down. It keeps no process alive. */
+  deliverRecords(): Promise<void> {
+    return drain(this.#records, new AbortController().signal);
+  }
+
+  async shutdown({ timeoutMs = SHUTDOWN_MS }: Deadline = {}): Promise<FlushResult> {
+    await this.#ending.shutdown(timeoutMs);
+    return flushResult(this.stats());
+  }
+
+  stats(): PipelineStats {
+    const { spool, maxBytes } = this.#records;
+    return {
+      ...this.#counts,
+      ...this.sanitizer.counts,
+      waiting: this.#overflow.size,
+      dropped: this.#counts.dropped + this.#overflow.dropped,
+      gaps: this.watch?.sequences.counts.gaps ?? 0,
+      conflicts: this.watch?.sequences.counts.conflicts ?? 0,
+      spoolBytes: spool.bytes,
+      capBytes: maxBytes,
+      spans: { ...this.#spanCounts, spoolBytes: this.#spans?.spool.bytes ?? 0, capBytes: this.#spans?.maxBytes ?? 0 },
+      exporters: exporterStats(this.#records.deliveries, this.#spans?.deliveries, this.#notices?.deliveries),
+      unreadableSpools: spool.orphans?.unreadable.size ?? 0,
+      stranded: Object.fromEntries(spool.orphans?.stranded ?? []),
+    };
+  }
+
+  #count(given: readonly Entry[], { records, failure }: Admitted): void {
+    this.#counts.accepted += given.length;
+    this.#counts.filtered += Math.max(0, given.length - records.count - (failure?.entries.length ?? 0));
+    this.watch?.see(given);
+  }
+
+  /** Appends behind whatever waits in memory. Throws `SpoolUnavailable`. */
+  #spoolRecords({ entries, records }: Admitted): WaitForLosses | undefined {
+    if (records.count === 0) return undefined;
+    this.#overflow.empty();
+    const waitUntilSafe = this.#appendRecords(records, false);
+    // On a disk nothing is lost before it is safe, so there is no need to keep the ids.
+    if (this.#directory) return waitUntilSafe as () => Promise<never[]>;
+    return waitForDestinations(
+      this.#records,
+      waitUntilSafe,
+      entries.map(({ id }) => id),
+    );
+  }
+
+  #appendRecords(batch: EncodedBatch, pastCap: boolean): WaitUntilSafe {
+    if (!pastCap && !this.#ending.hasEnded) checkCap(this.#records);
+    try {
+      const waitUntilSafe = appendTo(this.#records, batch);
+      this.#appendFailedAt = -Infinity;
+      return waitUntilSafe;
+    } catch (error) {
+      this.#appendFailedAt = performance.now();
+      throw error;
+    }
+  }
+
+  /** No fault of spans ever keeps a record from being acknowledged. */
+  #spoolSpans({ spans, failure }: Admitted): WaitForLosses | undefined {
+    if (failure?.spans) this.dropSpans(failure.spans, failure.cause);
+    if (!this.#spans || spans.count === 0) return undefined;
+    try {
+      checkCap(this.#spans);
+      const waitUntilSafe = appendTo(this.#spans, spans);
+      this.#spanCounts.accepted += spans.count;
+      return this.#directory ? ignoringFailure(waitUntilSafe) : undefined;
+    } catch (error) {
+      this.dropSpans(spans.count, messageOf(error));
+      return undefined;
+    }
+  }
+
+  /** Sets aside the entries on which a processor failed or, with no directory, drops them. Throws `SpoolUnavailable`. */
+  #keepFailed({ failure }: Admitted): WaitForLosses | undefined {
+    if (!failure?.entries.length) return undefined;
+    const { entries, cause } = failure;
+    if (!this.#setAside) {
+      this.#drop(entries.length, `${cause}, and there is no directory to set them aside in`);
+      const losses = entries.map(({ id }) => ({ id, reason: 'a processor failed on it' }));
+      return async () => losses;
+    }
+    try {
+      const { path, sync } = this.#setAside.keep('processors', entries);
+      this.#counts.setAside += entries.length;
+      this.#log.write('error', 'processor', `${cause}. Its records are set aside in ${path}`);
+      return () => sync().then(() => []);
+    } catch (error) {
+      throw new SpoolUnavailable(`${cause}, and its records cannot be set aside: ${messageOf(error)}`);
+    }
+  }
+
+  #keepFailedOrDrop(admitted: Admitted): void {
+    try {
+      this.#keepFailed(admitted);
+    } catch (error) {
+      this.#drop(admitted.failure?.entries.length ?? 0, messageOf(error));
+    }
+  }
+
   /** Gives false if the spool does not take them. */
   #publish(notices: readonly Notice[]): boolean {
+    if (!this.#notices) return true;
     try {
-      this.#outlet.notices?.append(encodeJson(processNotices(this.settings.processors, notices)));
+      checkCap(this.#notices);
+      appendTo(this.#notices, packJson(processNotices(this.settings.processors, notices)));
       return true;
     } catch (error) {
       this.#log.write('error', 'notices', `cannot keep ${notices.length} notices: ${messageOf(error)}`);
@@ -115,103 +335,13 @@ export class Pipeline {
     }
   }
 
-  dropSpans(count: number, cause: string): void {
-    this.#spanCounts.dropped += count;
-    this.#log.write('warn', 'spans', `dropped ${count} spans, ${this.#spanCounts.dropped} in all: ${cause}`);
-  }
-
-  async flush({ timeoutMs = FLUSH_MS }: Deadline = {}): Promise<FlushResult> {
-    if (!this.#outlet.closed) await this.#outlet.flush(timeoutMs);
-    return flushResult(this.stats());
-  }
-
-  shutdown({ timeoutMs = SHUTDOWN_MS }: Deadline = {}): Promise<FlushResult> {
-    this.watch?.stop();
-    this.#shutdown ??= this.#outlet.shutdown(timeoutMs).then(() => flushResult(this.stats()));
-    return this.#shutdown;
-  }
-
-  stats(): PipelineStats {
-    const { records, spans, waiting } = this.#outlet;
-    return {
-      ...this.#counts,
-      truncated: this.sanitizer.truncated,
-      waiting: waiting.size,
-      dropped: this.#counts.dropped + waiting.dropped,
-      gaps: this.watch?.sequences.counts.gaps ?? 0,
-      conflicts: this.watch?.sequences.counts.conflicts ?? 0,
-      spoolBytes: records.bytes,
-      capBytes: records.maxBytes,
-      spans: { ...this.#spanCounts, spoolBytes: spans?.bytes ?? 0, capBytes: spans?.maxBytes ?? 0 },
-      exporters: this.#outlet.exporterStats(),
-      unreadableSpools: records.unreadableSpools,
-      stranded: Object.fromEntries(records.stranded),
-    };
-  }
-
-  #take(given: Batch, mayWait: boolean): Acknowledgement {
-    let batch: Batch;
-    let encoded: Buffer;
-    try {
-      batch = processBatch(this.settings.processors, given);
-      // Only a processor can have made an entry that does not encode.
-      encoded = encodeEntries(batch.entries);
-    } catch (error) {
-      return this.#processorFailed(given, error, mayWait);
+  #reportStranded(): void {
+    for (const [id, count] of this.#records.spool.orphans?.stranded ?? []) {
+      if (this.#explainedExporters.has(id)) continue;
+      this.#explainedExporters.add(id);
+      const fix = 'They stay until a process starts with an exporter of that id';
+      this.#log.write('warn', `stranded ${id}`, `an ended process left ${count} records for exporter "${id}". ${fix}`);
     }
-    const acknowledgement =
-      batch.entries.length > 0 ? this.#spool(encoded, batch.entries.length, mayWait) : NOTHING_TO_WAIT_FOR;
-    this.#counts.accepted += given.entries.length;
-    this.watch?.see(given.entries);
-    this.#counts.filtered += Math.max(0, given.entries.length - batch.entries.length);
-    const spansSynced = batch.spans.length > 0 ? this.#spoolSpans(batch.spans) : undefined;
-    return spansSynced
-      ? new Acknowledgement(async () => void (await Promise.all([acknowledgement, spansSynced()])))
-      : acknowledgement;
-  }
-
-  #spool(entries: Buffer, count: number, mayWait: boolean): Acknowledgement {
-    const { records, waiting } = this.#outlet;
-    try {
-      const appended = waiting.append(entries);
-      return new Acknowledgement(() => records.acknowledged(appended));
-    } catch (error) {
-      if (!mayWait) throw error;
-      if (this.#outlet.closed) this.#drop(count, messageOf(error));
-      else waiting.hold(entries, error);
-      return Acknowledgement.refused(error);
-    }
-  }
-
-  /** Gives what waits for their fsync. No fault of spans ever keeps a record from being acknowledged. */
-  #spoolSpans(spans: readonly SpanData[]): (() => Promise<void>) | undefined {
-    try {
-      const appended = this.#outlet.spans?.append(encodeJson(spans));
-      this.#spanCounts.accepted += spans.length;
-      return appended && (() => appended.spool.sync(appended.range).catch(ignore));
-    } catch (error) {
-      this.dropSpans(spans.length, messageOf(error));
-      return undefined;
-    }
-  }
-
-  /** What a processor did not finish may not ship, since the processor may be there to hide something. */
-  #processorFailed({ entries, spans }: Batch, error: unknown, mayWait: boolean): Acknowledgement {
-    const cause = `a processor failed: ${messageOf(error)}`;
-    if (spans.length > 0) this.dropSpans(spans.length, cause);
-    if (entries.length === 0) return NOTHING_TO_WAIT_FOR;
-    this.#counts.accepted += entries.length;
-    try {
-      const path = this.#outlet.setAside?.keep('processors', entries, { sync: !mayWait });
-      if (!path) throw new Error('there is no directory');
-      this.#counts.setAside += entries.length;
-      this.#log.write('error', 'processor', `${cause}. Its records are set aside in ${path}`);
-      // A sender that was told to try again would bring the same batch for ever.
-      if (!mayWait) return NOTHING_TO_WAIT_FOR;
-    } catch (keepError) {
-      this.#drop(entries.length, `${cause}, and they cannot be set aside: ${messageOf(keepError)}`);
-    }
-    return Acknowledgement.refused(new Error(cause));
   }
 
   #drop(count: number, cause: string): void {

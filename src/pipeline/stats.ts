@@ -10,7 +10,7 @@ export interface DeliveryStats {
   setAside: number;
   /** Lost to damage in a spool, or refused with nowhere to keep them. */
   lost: number;
-  /** How long ago the next item to deliver was first accepted; 0 with no backlog. */
+  /** How long ago the next item to deliver was received; 0 with no backlog. */
   oldestMs: number;
   failures: number;
   /** Whether the latest attempt failed. */
@@ -33,9 +33,11 @@ export interface PipelineStats {
   refused: number;
   /** Accepted records in which something was cut. */
   truncated: number;
+  /** Accepted records with a time that cannot be read. */
+  unreadableTimes: number;
   /** Records that a processor left out. */
   filtered: number;
-  /** Records in a file that `ship` can send again, because a processor threw. */
+  /** Records in a file that `ship` can send again, because a processor failed on them. */
   setAside: number;
   /** Records in memory, because appends fail. */
   waiting: number;
@@ -62,9 +64,22 @@ export interface FlushResult {
   backlog: Record<string, number>;
 }
 
-export function deliveryStats(delivery: DeliveryStats): DeliveryStats {
+type ExporterDelivery = DeliveryStats & { exporter: { id: string } };
+
+function copyOf(delivery: DeliveryStats): DeliveryStats {
   const { delivered, backlog, setAside, lost, oldestMs, failures, failing, failingMs, lastError } = delivery;
   return { delivered, backlog, setAside, lost, oldestMs, failures, failing, failingMs, lastError };
+}
+
+export function exporterStats(
+  records: readonly ExporterDelivery[],
+  spans: readonly ExporterDelivery[] = [],
+  notices: readonly ExporterDelivery[] = [],
+): Record<string, ExporterStats> {
+  const all = new Map<string, ExporterStats>(records.map((delivery) => [delivery.exporter.id, copyOf(delivery)]));
+  for (const delivery of spans) (all.get(delivery.exporter.id) as ExporterStats).spans = copyOf(delivery);
+  for (const delivery of notices) (all.get(delivery.exporter.id) as ExporterStats).notices = copyOf(delivery);
+  return Object.fromEntries(all);
 }
 
 export function flushResult({ exporters, waiting }: PipelineStats): FlushResult {

@@ -1,14 +1,18 @@
 import { z } from 'zod';
+import { IdentityKey } from '../record/identity-key.js';
 import { cutId } from '../record/text.js';
-import { timeOf } from '../record/time.js';
+import { readTime, timeOf } from '../record/time.js';
 import { type Decision, type Entry, FACT_NAMES } from '../record/types.js';
 import { ConfigError } from '../support/config.js';
+import { readKeyFile } from '../support/key-config.js';
 
 export interface Criteria {
   id?: string;
   trace?: string;
   session?: string;
   identity?: string;
+  /** The file of a pipeline's identity key. With it, `identity` also matches in its keyed form. */
+  identityKey?: string;
   decision?: Decision;
   /** Each as NAME=VALUE. */
   fact?: string[];
@@ -30,6 +34,8 @@ function timeFrom(text: string, option: string): number {
   const [, amount, unit = ''] = /^(\d+)([smhd])$/.exec(text) ?? [];
   if (amount) return Date.now() - Number(amount) * (UNIT_MS[unit] as number);
   if (instant.safeParse(text).success) return Date.parse(text);
+  const time = readTime(text);
+  if (time !== undefined) return time;
   throw new ConfigError(
     `${option}: give a date (2027-01-31), a time with its zone (2027-01-31T09:00:00Z) or an age (15m, 2h, 7d)`,
   );
@@ -50,8 +56,15 @@ function factTest(pair: string): Test {
   return ({ facts }) => facts[name] === value;
 }
 
+function identityTest(identity: string, keyFile: string | undefined): Test {
+  const forms: unknown[] = [identity];
+  if (keyFile !== undefined) forms.push(new IdentityKey(readKeyFile(keyFile)).keyed(identity));
+  return ({ record }) => forms.includes(record.input_identity) || forms.includes(record.enforced_identity);
+}
+
 /** Ids are cut as a pipeline cuts them, so an overlong one is found by its whole. Throws `ConfigError`. */
-export function filterFor({ id, trace, session, identity, decision, fact = [], since, until }: Criteria): Test {
+export function filterFor(criteria: Criteria, entryTime: (entry: Entry) => number = timeOf): Test {
+  const { id, trace, session, identity, identityKey, decision, fact = [], since, until } = criteria;
   const tests = fact.map(factTest);
   const equals = (wanted: string | undefined, read: (entry: Entry) => unknown[]): void => {
     const cut = wanted && cutId(wanted);
@@ -60,11 +73,14 @@ export function filterFor({ id, trace, session, identity, decision, fact = [], s
   equals(id?.toLowerCase(), (entry) => [entry.id]);
   equals(trace?.toLowerCase(), ({ record }) => [record.trace?.trace_id?.toLowerCase()]);
   equals(session, ({ record }) => [record.session_id]);
-  equals(identity, ({ record }) => [record.input_identity, record.enforced_identity]);
+  if (identity !== undefined) tests.push(identityTest(cutId(identity), identityKey));
   equals(decision, ({ record }) => [record.verdict.decision]);
   if (since !== undefined || until !== undefined) {
     const { from, to } = boundsOf({ since, until });
-    tests.push((entry) => timeOf(entry) >= from && timeOf(entry) < to);
+    tests.push((entry) => {
+      const time = entryTime(entry);
+      return time >= from && time < to;
+    });
   }
   return (entry) => tests.every((test) => test(entry));
 }

@@ -1,4 +1,4 @@
-import { timeOf } from '../record/time.js';
+import { receiptTimeOf, timeOf } from '../record/time.js';
 import { type Entry, FACT_NAMES } from '../record/types.js';
 import { printable } from '../support/printable.js';
 
@@ -36,6 +36,7 @@ const CSV: [title: string, read: (entry: Entry) => Cell][] = [
   ['trace_id', ({ record }) => record.trace?.trace_id],
   ['span_id', ({ record }) => record.trace?.span_id],
   ...FACT_NAMES.map((name): [string, (entry: Entry) => Cell] => [name, ({ facts }) => facts[name]]),
+  ['received_at', receiptTimeOf],
 ];
 
 function recordColumn(name: keyof Entry['record']): [string, (entry: Entry) => Cell] {

@@ -1,6 +1,6 @@
 import { canonicalRecord } from './id.js';
 import type { SpanAttributes } from './span.js';
-import type { Facts, InterceptionRecord } from './types.js';
+import type { Entry } from './types.js';
 
 /** The names of the span event that carries a record, and of its attributes. */
 export const EVENT = {
@@ -9,13 +9,13 @@ export const EVENT = {
   facts: 'verdictlog.facts',
   id: 'verdictlog.id',
   observedAt: 'verdictlog.observed_at',
+  salted: 'verdictlog.salted',
   copy: 'verdictlog.copy',
 } as const;
 
 /** The record as JSON, with flat attributes beside it to search by. */
 export function eventAttributes(
-  record: InterceptionRecord,
-  facts: Facts | undefined,
+  { record, facts, salted }: Pick<Entry, 'record' | 'facts' | 'salted'>,
   canonical: string = canonicalRecord(record),
 ): SpanAttributes {
   const attributes: SpanAttributes = {
@@ -27,6 +27,7 @@ export function eventAttributes(
     'agent_hooks.sequence': record.sequence,
   };
   if (record.verdict.reason !== undefined) attributes['agent_hooks.reason'] = record.verdict.reason;
-  if (facts) attributes[EVENT.facts] = JSON.stringify(facts);
+  attributes[EVENT.facts] = JSON.stringify(facts);
+  if (salted) attributes[EVENT.salted] = true;
   return attributes;
 }

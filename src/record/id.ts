@@ -58,6 +58,8 @@ export function entryId(canonical: string): string {
   return hash('sha256', canonical).slice(0, 32);
 }
 
+export const idOf = (record: InterceptionRecord): string => entryId(canonicalRecord(record));
+
 export function isEntryId(value: unknown): value is string {
   return typeof value === 'string' && /^[0-9a-f]{32}$/.test(value);
 }

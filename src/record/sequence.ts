@@ -1,5 +1,6 @@
 /** The rules by which a session's sequence is judged, by `verify` and by a running pipeline alike. */
-import type { InterceptionRecord } from './types.js';
+import { hashWithoutIdentities } from './identity-key.js';
+import type { Entry, InterceptionRecord } from './types.js';
 
 /** A host that failed before it had a session gives -1. */
 export const isNumbered = ({ sequence }: Pick<InterceptionRecord, 'sequence'>): boolean => sequence >= 0;
@@ -11,16 +12,39 @@ export const beginsRun = ({ interception_point }: Pick<InterceptionRecord, 'inte
 export const isGap = (earlier: number, later: number, laterBeginsRun: boolean): boolean =>
   !laterBeginsRun && later > earlier + 1;
 
-/** Two entries under one number are duplicates if this is equal, and conflict otherwise. */
-export const idNumber = (id: string): number => Number.parseInt(id.slice(0, 13), 16);
+/** 52 bits that stand for a hash in hex, such as an entry's id. */
+export const hashNumber = (hex: string): number => Number.parseInt(hex.slice(0, 13), 16);
 
-/** 53 bits that stand for a session id, where keeping the ids would cost too much memory. */
-export function sessionNumber(session: string): number {
-  let [high, low] = [0x811c9dc5, 0x9747b28c];
-  for (let at = 0; at < session.length; at++) {
-    const unit = session.charCodeAt(at);
+/** 53 bits that stand for a name, such as a session id, where keeping the names would cost too much memory. */
+export function nameNumber(name: string): number {
+  let high = 0x811c9dc5;
+  let low = 0x9747b28c;
+  for (let at = 0; at < name.length; at++) {
+    const unit = name.charCodeAt(at);
     high = Math.imul(high ^ (high >>> 15) ^ unit, 0x5bd1e995);
     low = Math.imul(low ^ (low >>> 13) ^ unit, 0x85ebca6b);
   }
   return (high >>> 11) * 2 ** 32 + ((low ^ (low >>> 16)) >>> 0);
+}
+
+/** Three numbers that tell whether two entries under one sequence number are the same record. */
+export interface Likeness {
+  /** Stands for all of the record but its identities. */
+  content: number;
+  /** Stands for the identity provider, which names the key. */
+  provider: number;
+  id: number;
+}
+
+export function likenessOf({ id, record }: Pick<Entry, 'id' | 'record'>): Likeness {
+  return {
+    content: hashNumber(hashWithoutIdentities(record)),
+    provider: nameNumber(record.identity_provider ?? ''),
+    id: hashNumber(id),
+  };
+}
+
+/** Identities under different keys cannot be compared, so two such entries are duplicates if the rest is equal. */
+export function isDuplicate(a: Likeness, b: Likeness): boolean {
+  return a.id === b.id || (a.content === b.content && a.provider !== b.provider);
 }

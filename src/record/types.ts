@@ -30,6 +30,7 @@ export const FACT_NAMES = [
   'conversation',
   'approver',
   'policy_version',
+  'claimed_id',
 ] as const;
 
 export type InterceptionPoint = (typeof INTERCEPTION_POINTS)[number];
@@ -108,10 +109,14 @@ export type Facts = { [Name in FactName]?: string };
 export interface Entry {
   /** 32 hex digits, from the record as it first entered a pipeline. A duplicate has the same id. */
   id: string;
-  /** When a pipeline first accepted the record, in RFC 3339. */
+  /** When a pipeline first accepted the record, in RFC 3339. With `received_at`, it is what the sender said. */
   observed_at: string;
   record: InterceptionRecord;
   facts: Facts;
+  /** When the last pipeline received the entry, by its own clock. Absent if `observed_at` is that time. */
+  received_at?: string;
+  /** The identities are hashes of a context with a salt, so a later pipeline leaves them as they are. */
+  salted?: true;
 }
 
 /** Takes each record. What it returns is awaited only by an emitter with `durable: true`. */

@@ -1,10 +1,10 @@
 import type { MessagePort, Transferable, Worker } from 'node:worker_threads';
 import { type Deferred, deferred } from './deadline.js';
-import { messageOf } from './errors.js';
+import { codeOf, messageOf } from './errors.js';
 
-type Post = { id: number } & ({ request: unknown } | { result: unknown } | { error: string });
+type Post = { id: number } & ({ request: unknown } | { result: unknown } | { error: string; code?: string });
 
-/** Calls between two threads, in both directions. Of an error, only the message crosses. */
+/** Calls between two threads, in both directions. Of an error, only the message and the code cross. */
 export class Channel<Request, Result> {
   readonly #pending = new Map<number, Deferred<Result>>();
   #calls = 0;
@@ -19,10 +19,13 @@ export class Channel<Request, Result> {
         try {
           port.postMessage({ id, result: await answer(post.request as never) });
         } catch (error) {
-          port.postMessage({ id, error: messageOf(error) });
+          port.postMessage({ id, error: messageOf(error), code: codeOf(error) });
         }
-      } else if ('error' in post) this.#pending.get(id)?.reject(new Error(post.error));
-      else this.#pending.get(id)?.resolve(post.result as Result);
+      } else if ('error' in post) {
+        this.#pending.get(id)?.reject(Object.assign(new Error(post.error), { code: post.code }));
+      } else {
+        this.#pending.get(id)?.resolve(post.result as Result);
+      }
     });
   }
 

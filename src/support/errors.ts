@@ -15,7 +15,8 @@ export function messageOf(error: unknown): string {
 }
 
 export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
+  const code = (error as NodeJS.ErrnoException | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
 }
 
 /** The class of something thrown by code that has seen payloads, whose message may quote them. */

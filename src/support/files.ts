@@ -1,44 +1,60 @@
-import { closeSync, fsyncSync, mkdirSync, openSync, writeSync } from 'node:fs';
-import { open, rename, writeFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
+/** Durable writes. Every fsync of a pipeline goes through here, and none runs on the calling thread. */
+import fs from 'node:fs';
+import { type FileHandle, mkdir, open, rename } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { ConfigError } from './config.js';
+import { promisify } from 'node:util';
+import pLimit from 'p-limit';
+import { codeOf } from './errors.js';
 
-const require = createRequire(import.meta.url);
 /** Windows cannot open a directory, and journals its entries by itself. */
 const CAN_SYNC_DIRECTORIES = process.platform !== 'win32';
 
-/**
- * Takes the kernel's exclusive lock on an open file, unless another descriptor has it, in any process.
- * It ends when the file is closed or the process dies. The addon loads on first use, since only disks need it.
- */
-export function tryLock(fd: number): boolean {
-  let addon: { tryLock(fd: number): boolean };
-  try {
-    addon = require('fs-native-extensions');
-  } catch (cause) {
-    const fix = 'It has no build for musl (Alpine): use an image with glibc. In a bundler, mark verdictlog as external';
-    throw new ConfigError(`file locks need the package fs-native-extensions, which does not load. ${fix}`, { cause });
-  }
-  return addon.tryLock(fd);
+/** Node has four threads for files, name lookups and hashing. A disk that stalls must leave the application one. */
+const oneOfThree = pLimit(3);
+
+export const isDiskFull = (error: unknown): boolean => codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT';
+
+/** For `catch`: gives `undefined` for a file that does not exist, and throws any other error again. */
+export function unlessMissing(error: unknown): undefined {
+  if (codeOf(error) !== 'ENOENT') throw error;
+  return undefined;
 }
 
+export const syncData = (fd: number): Promise<void> => oneOfThree(() => promisify(fs.fdatasync)(fd));
+
+async function withFile(opening: Promise<FileHandle>, work: (file: FileHandle) => Promise<void>): Promise<void> {
+  const file = await opening;
+  await work(file).finally(() => file.close());
+}
+
+export const syncFile = (path: string): Promise<void> =>
+  withFile(open(path, 'r+'), (file) => oneOfThree(() => file.sync()));
+
 /** Makes the creation, renaming or removal of a directory's files durable. */
-export function syncDirectory(path: string): void {
-  if (!CAN_SYNC_DIRECTORIES) return;
-  const fd = openSync(path, 'r');
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
+export async function syncDirectory(path: string): Promise<void> {
+  if (CAN_SYNC_DIRECTORIES) await withFile(open(path, 'r'), (folder) => oneOfThree(() => folder.sync()));
+}
+
+/** The directories that must be synced after a recursive `mkdir` of `path`, which gave `firstMade`. */
+export function parentsOfMade(path: string, firstMade: string | undefined): string[] {
+  const parents: string[] = [];
+  for (let made = resolve(path); firstMade && made.length >= firstMade.length; made = dirname(made))
+    parents.push(dirname(made));
+  return parents;
 }
 
 /** Durably makes a directory, and those above it that are missing. */
-export function makeDirectory(path: string, mode?: number): void {
-  const first = mkdirSync(resolve(path), { recursive: true, mode });
-  if (first === undefined) return;
-  for (let made = resolve(path); made.length >= first.length; made = dirname(made)) syncDirectory(dirname(made));
+export async function makeDirectory(path: string, mode?: number): Promise<void> {
+  const firstMade = await mkdir(resolve(path), { recursive: true, mode });
+  await Promise.all(parentsOfMade(path, firstMade).map(syncDirectory));
+}
+
+/** Writes or, with the flag `a`, appends, and then syncs the file. */
+export function writeAndSync(path: string, data: string | Buffer, flag: string, mode?: number): Promise<void> {
+  return withFile(open(path, flag, mode), async (file) => {
+    await file.writeFile(data);
+    await syncData(file.fd);
+  });
 }
 
 /** As `Promise.all`, but no write is still under way when it rejects, and a lock may be given up. */
@@ -52,19 +68,12 @@ export async function allEnded(writes: unknown[]): Promise<void> {
  * It takes its place only once `ready` has resolved.
  */
 export async function replaceFile(path: string, text: string, draft: string, ready?: Promise<unknown>): Promise<void> {
-  await allEnded([writeFile(draft, text, { flush: true }), ready]);
+  await allEnded([writeAndSync(draft, text, 'w'), ready]);
   await rename(draft, path);
-  if (!CAN_SYNC_DIRECTORIES) return;
-  const folder = await open(dirname(path), 'r');
-  await folder.sync().finally(() => folder.close());
+  await syncDirectory(dirname(path));
 }
 
 /** Writes every byte or throws: on a full disk, a single write may store a part and report no error. */
 export function writeFully(fd: number, bytes: Buffer, position: number): void {
-  for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done, bytes.length - done, position + done);
-}
-
-/** The path of a file of this package, from the source tree and from the build alike. */
-export function packageFile(path: string): string {
-  return require.resolve(`verdictlog/${path}`);
+  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done, bytes.length - done, position + done);
 }

@@ -1,4 +1,6 @@
+import { writeSync } from 'node:fs';
 import { withMethods } from './config.js';
+import { swallowRejection } from './errors.js';
 import { printable } from './printable.js';
 
 /** `console` and pino both fit. */
@@ -10,7 +12,8 @@ export interface Logger {
 
 type Level = keyof Logger;
 
-const toStandardError = (message: string): void => console.error('verdictlog: %s', message);
+/** A write that fails throws here. Through `console` or `process.stderr`, it would later end the process. */
+const toStandardError = (message: string): void => void writeSync(2, `verdictlog: ${message}\n`);
 const defaultLogger: Logger = { info: toStandardError, warn: toStandardError, error: toStandardError };
 export const loggerSchema = withMethods<Logger>('info', 'warn', 'error').default(() => defaultLogger);
 
@@ -58,7 +61,7 @@ export class Log {
 
   #emit(level: Level, message: string): void {
     try {
-      this.logger[level](printable(message));
+      swallowRejection(this.logger[level](printable(message)));
     } catch {
       // A broken logger must not reach the action that is being audited.
     }

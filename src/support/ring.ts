@@ -10,6 +10,10 @@ export class Ring<Item> {
     return this.#items.length - this.#oldest;
   }
 
+  get oldest(): Item | undefined {
+    return this.#items[this.#oldest];
+  }
+
   push(item: Item): void {
     this.#items.push(item);
     if (this.size <= this.capacity) return;

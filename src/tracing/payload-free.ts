@@ -1,16 +1,22 @@
 import { ExportResultCode } from '@opentelemetry/core';
 import type { ReadableSpan, SpanExporter } from '@opentelemetry/sdk-trace-base';
 import type { z } from 'zod';
-import { Sanitizer, sanitizerSchema } from '../pipeline/sanitizer.js';
+import { identitiesSchema, keyWithoutDirectory } from '../pipeline/admit/identities.js';
+import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import { fromSdkSpan, toSdkSpans } from '../record/sdk-span.js';
 import { parseConfig } from '../support/config.js';
 import { typeOf } from '../support/errors.js';
+import { Log } from '../support/log.js';
 
-export type PayloadFreeOptions = z.input<typeof sanitizerSchema>;
+const optionsSchema = sanitizerSchema.extend({ identities: identitiesSchema });
+
+export type PayloadFreeOptions = z.input<typeof optionsSchema>;
 
 /** Gives `exporter` rebuilt spans, as a pipeline would ship them. The application's own spans are not changed. */
 export function payloadFree(exporter: SpanExporter, options: PayloadFreeOptions = {}): SpanExporter {
-  const sanitizer = new Sanitizer(parseConfig(sanitizerSchema, options, 'payloadFree'));
+  const settings = parseConfig(optionsSchema, options, 'payloadFree');
+  const log = new Log();
+  const sanitizer = new Sanitizer(settings, keyWithoutDirectory(settings.identities, log), log);
   return {
     export(spans, done) {
       let clean: ReadableSpan[];

@@ -1,7 +1,9 @@
 import { type Span, trace } from '@opentelemetry/api';
 import type { Resource } from '@opentelemetry/resources';
-import { Sanitizer } from '../pipeline/sanitizer.js';
+import { keyWithoutDirectory } from '../pipeline/admit/identities.js';
+import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import { EVENT, eventAttributes } from '../record/event.js';
+import { isMarkedSalted } from '../record/salt.js';
 import { resourceAttributes } from '../record/sdk-span.js';
 import { factsOf, RESOURCE_FACTS } from '../record/semconv.js';
 import { traceOf } from '../record/trace.js';
@@ -22,8 +24,8 @@ export function resourceFacts(span: Span | undefined): Facts | undefined {
   return facts;
 }
 
-const sanitizer = new Sanitizer();
 const log = new Log();
+const sanitizer = new Sanitizer(sanitizerSchema.parse({}), keyWithoutDirectory(undefined, log), log);
 
 /**
  * A sink that only puts the record on the active span, for a collector to pick up. The record is as safe as
@@ -35,6 +37,7 @@ export function spanEventSink(record: InterceptionRecord, facts?: Facts): void {
     log.write('warn', 'no span', 'spanEventSink dropped a record: no recording span is active');
     return;
   }
-  const { entry, canonical } = sanitizer.entry({ record, facts: { ...resourceFacts(span), ...facts } }, traceOf(span));
-  span.addEvent(EVENT.name, eventAttributes(entry.record, entry.facts, canonical));
+  const draft = { record, facts: { ...resourceFacts(span), ...facts }, salted: isMarkedSalted(record) };
+  const { entry, canonical } = sanitizer.entry(draft, traceOf(span));
+  span.addEvent(EVENT.name, eventAttributes(entry, canonical));
 }

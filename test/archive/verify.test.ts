@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Archive } from '../../src/archive/archive.js';
 import { signCheckpoint } from '../../src/archive/checkpoint.js';
-import { writeNewKey } from '../../src/archive/keys.js';
+import { SigningKey } from '../../src/archive/keys.js';
 import { SequenceCheck } from '../../src/archive/sequences.js';
 import { Store } from '../../src/archive/store.js';
 import { flipped, segment, session, site } from '../helpers/archive.js';
@@ -67,15 +67,18 @@ test.each([
     'a forged receipt',
     ({ at }) => {
       const claim = Archive.load(at('archive')).claim({ type: 'delete', first: 0, count: 5, period: '1d' });
-      writeFileSync(at('archive/ledger/00000002.note'), signCheckpoint(claim, [writeNewKey(at('thief'))]));
+      writeFileSync(
+        at('archive/ledger/00000002.note'),
+        signCheckpoint(claim, [new SigningKey('verdictlog', Buffer.alloc(32, 7))]),
+      );
       rmSync(at(segment(0)));
     },
     /02\.note is changed or forged/,
   ],
   [
     'a newer format',
-    ({ edit }) => edit('archive/checkpoint', (bytes) => `${bytes}`.replace('"version":1', '"version":2')),
-    /archive format 2/,
+    ({ edit }) => edit('archive/checkpoint', (bytes) => `${bytes}`.replace('"version":2', '"version":3')),
+    /archive format 3/,
   ],
 ])('%s makes verify, query and report exit 1 and say so', async (_, damage, cause) => {
   const made = await filled();

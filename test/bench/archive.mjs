@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { archiveExporter } from '../../dist/exporters/archive/index.js';
 import { writeNewKey } from '../../dist/src/archive/keys.js';
 import { encodeEntries } from '../../dist/src/formats/avro.js';
-import { Sanitizer } from '../../dist/src/pipeline/sanitizer.js';
+import { storedEntry } from '../../dist/src/pipeline/admit/stored-entry.js';
+import { batchOfEntries } from '../../dist/src/pipeline/delivery/exported-batch.js';
 import { shared } from '../servers/installed.mjs';
 import { timeCommand, writeRecords } from './command.mjs';
 import { folder, round, seed, workloads } from './measure.mjs';
@@ -22,19 +23,19 @@ const bytesEach = (name) =>
 
 /** Adds a million entries, which are made beforehand, and gives the rate and a trace id of theirs. */
 async function write(million) {
-  const [sanitizer, batches] = [new Sanitizer(), []];
+  const batches = [];
   let [entries, trace] = [[], undefined];
   for (const record of workloads.records(COUNT, seed + million)) {
     trace ??= record.trace?.trace_id;
-    if (entries.push(sanitizer.saved({ ...record, session_id: `${record.session_id}-${million}` })) < BATCH) continue;
-    batches.push(Buffer.from(encodeEntries(entries)));
+    if (entries.push(storedEntry({ ...record, session_id: `${record.session_id}-${million}` })) < BATCH) continue;
+    batches.push(encodeEntries(entries));
     entries = [];
   }
-  batches.push(Buffer.from(encodeEntries(entries)));
+  batches.push(encodeEntries(entries));
   const [exporter, { signal }] = [archiveExporter({ directory: at('archive'), key: at('key') }), new AbortController()];
   const began = performance.now();
-  for (const [index, avro] of batches.entries())
-    await exporter.export({ avro }, { signal, position: { spool: `${million}`, index: index * BATCH } });
+  for (const [index, encoded] of batches.entries())
+    await exporter.export(batchOfEntries(encoded), { signal, position: { spool: `${million}`, index: index * BATCH } });
   await exporter.close();
   return { rate: round((COUNT * 1000) / (performance.now() - began)), trace };
 }
@@ -56,7 +57,7 @@ async function commands(count, trace) {
   return rows;
 }
 
-writeNewKey(at('key'));
+await writeNewKey(at('key'));
 await writeRecords(at('in.jsonl'), COUNT);
 const peer = Number(execFileSync(shared('peers/tessera'), [at('in.jsonl'), at('tessera')], { stdio: 'pipe' }));
 const first = await write(0);

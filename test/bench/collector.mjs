@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import kafkajs from 'kafkajs';
 import { encodeEntries } from '../../dist/src/formats/avro.js';
-import { Sanitizer } from '../../dist/src/pipeline/sanitizer.js';
+import { storedEntry } from '../../dist/src/pipeline/admit/stored-entry.js';
 import { shared } from '../servers/installed.mjs';
 import { startKafka } from '../servers/kafka.mjs';
 import { CLI, COLLECTOR_CONFIG } from './command.mjs';
@@ -29,10 +29,9 @@ function collect(load, command) {
 
 /** The CPU microseconds that kafkajs alone takes for a message like ours, made beforehand and sent 1,000 at a time. */
 async function kafkajsAlone(count) {
-  const sanitizer = new Sanitizer();
   const messages = [...workloads.records(10_000, seed)].map((record) => ({
     key: Buffer.from(record.session_id),
-    value: Buffer.from(encodeEntries([sanitizer.saved(record)]).subarray(4)),
+    value: encodeEntries([storedEntry(record)]).bytes.subarray(4),
     headers: { traceparent: Buffer.alloc(55, '0') },
   }));
   const topic = await kafka.createTopic();

@@ -59,7 +59,7 @@ test('entries keep their id, time and facts, even when a file is shipped to itse
   await ship();
   const first = shipped();
   expect((await ship(['out.jsonl'])).status).toBe(0);
-  expect(shipped()).toEqual([...first, ...first]);
+  expect(shipped()).toEqual([...first, ...first.map((entry) => ({ ...entry, received_at: expect.any(String) }))]);
 });
 
 test('every pipeline gets every record, under one id, with no receiver started', async () => {
@@ -86,7 +86,10 @@ service:
 });
 
 test.each(['state', 'false'])('input far larger than the cap waits for room (directory: %s)', async (directory) => {
-  const config = TO_FILE.replace('directory: state', `directory: ${directory}\n  spool: { maxBytes: 50000 }`);
+  const config = TO_FILE.replace(
+    'directory: state',
+    `directory: ${directory}\n  identities: keep\n  spool: { maxBytes: 50000 }`,
+  );
   const { ship, shipped } = workspace({ 'config.yaml': config, 'in.jsonl': toLines(records(5000)) });
   expect([(await ship()).status, sequences(shipped())]).toEqual([0, range(5000)]);
 });

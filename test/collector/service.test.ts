@@ -60,7 +60,10 @@ test('an entry that an application forwards arrives once, as the application wou
   await audit.sink(deny(0), { tool: 'lookup' });
   await audit.shutdown();
   await stop();
-  expect([written(), written()[0].facts]).toEqual([readLines(path), { service: 'shop', tool: 'lookup' }]);
+  expect([written(), written()[0].facts]).toEqual([
+    [{ ...readLines(path)[0], received_at: expect.any(String) }],
+    { service: 'shop', tool: 'lookup' },
+  ]);
 });
 
 test("the manual's config with the example plugin validates and runs, and the plugin sees no payload", async () => {

@@ -1,12 +1,31 @@
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
+import { encodeEntries } from '../../src/formats/avro.js';
+import { batchOfEntries } from '../../src/pipeline/delivery/exported-batch.js';
 import { open } from '../helpers/pipeline.js';
 import { anyFacts, entries, entryOf, range, record, sequences, wildRecords } from '../helpers/records.js';
 
 let sent = 0;
-export const send = (exporter, batch, signal = new AbortController().signal) =>
-  exporter.export({ entries: batch, spans: [] }, { signal, position: { spool: `test-${sent++}`, index: 0 } });
+
+/** Calls the exporter as a delivery does: with the spool's bytes behind the batch. `wrap` stands for a user's wrapper. */
+export function send(exporter, given, signal = new AbortController().signal, wrap = (batch) => batch) {
+  const position = { spool: `test-${sent++}`, index: 0, count: given.length };
+  return exporter.export(wrap(batchOfEntries(encodeEntries(given))), { signal, position });
+}
+
+const withoutActor = ({ facts: { actor: _, ...facts }, ...entry }) => ({ ...entry, facts });
+
+/** The ways in which a wrapper may hand on other entries than it got. */
+const WRAPPERS = {
+  'spreads the batch': (batch) => ({ ...batch, entries: batch.entries.map(withoutActor) }),
+  'inherits from the batch': (batch) => Object.create(batch, { entries: { value: batch.entries.map(withoutActor) } }),
+  'assigns to the batch': (batch) => Object.assign(batch, { entries: batch.entries.map(withoutActor) }),
+  'changes the entries in place': (batch) => {
+    for (const { facts } of batch.entries) delete facts.actor;
+    return batch;
+  },
+};
 
 /**
  * What every exporter owes the pipeline. `setUp` gives `{ exporter, received, mend }` for a new destination;
@@ -54,6 +73,28 @@ export function exporterContract(setUp) {
     await expect(send(exporter, entries(2), AbortSignal.abort())).rejects.toThrow();
     await send(exporter, entries(1, 5));
     expect(sequences(await received())).toEqual([5]);
+  });
+
+  test('what a wrapper has removed does not ship, however it hands the batch on', async () => {
+    const { exporter, received } = await destination();
+    for (const [sequence, wrap] of Object.values(WRAPPERS).entries())
+      await send(exporter, [entryOf(record({ sequence }), { actor: 'u-1', tool: 'lookup' })], undefined, wrap);
+    expect((await received()).map(({ facts }) => facts)).toEqual(Object.keys(WRAPPERS).map(() => ({ tool: 'lookup' })));
+  });
+
+  test('behind a pipeline, a wrapper that splits each batch loses nothing', async () => {
+    const { exporter, received } = await destination();
+    const splitting = {
+      id: exporter.id,
+      open: (host) => exporter.open?.(host),
+      async export(batch, context) {
+        for (const entry of batch.entries) await exporter.export({ ...batch, entries: [entry] }, context);
+      },
+    };
+    const { audit } = await open({ exporters: [splitting] });
+    for (const sequence of range(3)) audit.sink(record({ sequence }));
+    await audit.flush({ timeoutMs: 30_000 });
+    expect(sequences(await received())).toEqual(range(3));
   });
 
   test('behind a pipeline, an outage loses nothing, and closing twice is safe', async () => {

@@ -3,8 +3,8 @@ import avro from 'avsc';
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeEntries } from '../../src/formats/avro.js';
-import { packItems } from '../../src/formats/items.js';
+import { decodeEntries, ENTRY } from '../../src/formats/avro.js';
+import { packItems } from '../../src/formats/encoded-batch.js';
 import { anyFacts, CANARY, encodeEntry, entryOf, record, wildRecords } from '../helpers/records.js';
 
 const schema = JSON.parse(readFileSync(new URL('../../schemas/entry.avsc', import.meta.url), 'utf8'));
@@ -65,7 +65,7 @@ test('a cut message, another schema and a claim of millions of items are refused
   const message = encodeEntry(entryOf(record()));
   for (let length = 0; length < message.length; length++)
     expect(() => decodeEntry(message.subarray(0, length))).toThrow(/Avro|schema/);
-  expect(() => decodeEntry(Buffer.from(message).fill(0, 2, 10))).toThrow('a schema that this release does not know');
-  const claim = Buffer.concat([message.subarray(0, -1), avro.Type.forSchema('long').toBuffer(2 ** 50)]);
+  expect(ENTRY.writerOf(Buffer.from(message).fill(0, 2, 10))).toBeUndefined();
+  const claim = Buffer.concat([message.subarray(0, -3), avro.Type.forSchema('long').toBuffer(2 ** 50)]);
   expect(() => decodeEntry(claim)).toThrow('cut or damaged');
 });

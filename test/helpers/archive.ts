@@ -1,4 +1,5 @@
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { archiveExporter } from '../../exporters/archive/index.js';
@@ -10,11 +11,16 @@ import { jsonLines, scratch } from './files.js';
 import { cli } from './processes.js';
 import { entries } from './records.js';
 
+const folder = mkdtempSync(join(tmpdir(), 'verdictlog-key-'));
+const key = await writeNewKey(join(folder, 'key'));
+const keyFiles = ['key', 'key.pub'].map((name) => [name, readFileSync(join(folder, name))]);
+rmSync(folder, { recursive: true });
+
 /** A folder with `key` and `key.pub`, in which `archive` and `published` will be. Each batch fills a segment. */
 export function site(defaults = {}) {
   const cwd = scratch();
   const at = (name) => join(cwd, name);
-  const key = writeNewKey(at('key'));
+  for (const [name, content] of keyFiles) writeFileSync(at(name), content);
   const run = (line) => cli(line.split(' '), { cwd });
   const exporter = (options) => {
     const usual = { key: at('key'), segmentBytes: 1, minimumRetention: '0s', publish: { directory: at('published') } };

@@ -1,7 +1,10 @@
 import { FACT_NAMES } from '../../src/record/types.js';
 import { entryOf, record, TRACE } from './records.js';
 
-export const ALL_FACTS = Object.fromEntries(FACT_NAMES.map((name) => [name, `the-${name}`]));
+export const ALL_FACTS = {
+  ...Object.fromEntries(FACT_NAMES.map((name) => [name, `the-${name}`])),
+  claimed_id: 'ab'.repeat(16),
+};
 const entry = (verdict, more) =>
   entryOf(
     record({

@@ -1,6 +1,7 @@
+import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { openPipeline } from '../../src/index.js';
-import { scratch } from './files.js';
+import { filesIn, scratch } from './files.js';
 
 /** An exporter that keeps what it gets. Set `down` to make it fail, or `hangs` to make it never answer. */
 export function collector(id = 'memory', options = {}) {
@@ -26,6 +27,9 @@ export function collector(id = 'memory', options = {}) {
   };
   return exporter;
 }
+
+/** The files of the spools in a pipeline's directory. */
+export const spoolFiles = (directory) => filesIn(join(directory, 'spool'));
 
 export function recordingLogger() {
   const lines = [];

@@ -1,19 +1,21 @@
 import fc from 'fast-check';
 import { encodeEntries } from '../../src/formats/avro.js';
-import { Sanitizer } from '../../src/pipeline/sanitizer.js';
+import { Sanitizer, sanitizerSchema } from '../../src/pipeline/admit/sanitizer.js';
 import { DECISIONS, FACT_NAMES, INTERCEPTION_POINTS, MODES, PROFILES } from '../../src/record/types.js';
+import { Log } from '../../src/support/log.js';
 
 export const CANARY = 'CANARY7f3a';
 export const TRACE = { trace_id: '4bf92f3577b34da6a3ce929d0e0e4736', span_id: '00f067aa0ba902b7' };
 
+/** Its host has keyed its identities, so a pipeline leaves them as they are. */
 export function record(overrides = {}) {
   return {
     interception_point: 'pre_tool_call',
     mode: 'enforce',
     verdict: { decision: 'allow' },
-    input_identity: 'sha256:aa',
-    enforced_identity: 'sha256:aa',
-    identity_provider: 'jcs-sha256',
+    input_identity: 'hmac-sha256:aa',
+    enforced_identity: 'hmac-sha256:aa',
+    identity_provider: 'hmac-sha256-test',
     session_id: 's-1',
     sequence: 0,
     decided_by: null,
@@ -23,7 +25,21 @@ export function record(overrides = {}) {
   };
 }
 
-export const entryOf = (given, facts = {}) => new Sanitizer().entry({ record: given, facts }).entry;
+/** A record as the published SDKs make it by default: its identities have neither a salt nor a key. */
+export const plainRecord = (overrides = {}) =>
+  record({
+    input_identity: 'sha256:aa',
+    enforced_identity: 'sha256:aa',
+    identity_provider: 'jcs-sha256',
+    ...overrides,
+  });
+
+const silent = new Log({ info() {}, warn() {}, error() {} });
+/** By default it keeps identities as they are. */
+export const newSanitizer = (options = {}, key = undefined) =>
+  new Sanitizer(sanitizerSchema.parse(options), key && (() => key), silent);
+
+export const entryOf = (given, facts = {}) => newSanitizer().entry({ record: given, facts }).entry;
 export const range = (count, from = 0) => Array.from({ length: count }, (_, index) => from + index);
 export const entries = (count, from = 0, overrides = {}) =>
   range(count, from).map((sequence) => entryOf(record({ sequence, ...overrides })));
@@ -131,4 +147,4 @@ export const recordsWithPayloads = fc
     return planted;
   });
 
-export const encodeEntry = (entry) => Buffer.from(encodeEntries([entry]).subarray(4));
+export const encodeEntry = (entry) => encodeEntries([entry]).bytes.subarray(4);

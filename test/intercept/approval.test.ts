@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
+import { ocsfEntry } from '../../src/formats/siem/ocsf.js';
 import { allow, contextIdentity, deny, escalate, transform } from '../../src/index.js';
 import { builder, emitterWith, never, throwing, toolCall } from '../helpers/emitter.js';
-import { CANARY } from '../helpers/records.js';
+import { CANARY, entryOf } from '../helpers/records.js';
 
 const approve = ({ context_identity }) => ({ outcome: 'approve', context_identity, verdict: allow() });
 const asking = (resolve, options = {}) =>
@@ -17,9 +18,37 @@ test("the resolver sees the approval's members, has its own time, and its approv
     interception_point: 'pre_tool_call',
     verdict: { decision: 'deny', reason: 'large', approval: { ticket: CANARY } },
   });
-  expect(record).toMatchObject({ verdict: { decision: 'allow' }, resolved_by: 'approval', decided_by: 0 });
+  expect(record).toMatchObject({
+    verdict: { decision: 'allow' },
+    resolved_by: 'approval',
+    verdicts: [{ decision: 'deny' }],
+  });
   expect(emitter.sunk[0].facts.approver).toBe('u-17');
   expect(JSON.stringify(record)).not.toMatch(/u-17|CANARY/);
+});
+
+test.each([undefined, {}])('with no profile named (%j), an approval skips no later policy', async (composition) => {
+  const options = { resolver: { resolve: approve }, composition };
+  const redacting = emitterWith([() => escalate('large'), () => transform('$target.ssn', '[redacted]')], options);
+  expect(await redacting.emit(toolCall())).toMatchObject({
+    target: { ssn: '[redacted]' },
+    record: { composition: { on_approval: 'resume' }, fold_truncated: false },
+  });
+  const denying = emitterWith([() => escalate('large'), () => deny('never')], options);
+  await expect(denying.emit(toolCall())).rejects.toMatchObject({ record: { verdict: { reason: 'never' } } });
+});
+
+test("a host that names the profile gets the specification's default, under which an approval ends the emission", async () => {
+  const options = { resolver: { resolve: approve }, composition: { profile: 'sequential/first_deny' } };
+  const { record } = await emitterWith([() => escalate('large'), () => deny('never')], options).emit(toolCall());
+  expect(record).toMatchObject({ composition: { on_approval: 'stop' }, fold_truncated: true, decided_by: 0 });
+});
+
+test('a SIEM event of an approved action names the policy that asked', async () => {
+  const { record } = await emitterWith([allow, () => escalate('large'), allow], {
+    resolver: { resolve: approve },
+  }).emit(toolCall());
+  expect(ocsfEntry(entryOf(record))).toMatchObject({ disposition: 'Approved', policy: { name: 'i1' } });
 });
 
 test.each([

@@ -1,5 +1,6 @@
 import { createHook } from 'node:async_hooks';
-import { writeFileSync } from 'node:fs';
+import { createHmac } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import canonicalize from 'canonicalize';
@@ -7,6 +8,7 @@ import kafkajs from 'kafkajs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
 import { TopicWriter } from '../../exporters/kafka/writer.js';
+import { factory as kafkaReceiver } from '../../receivers/kafka/index.js';
 import { connectionSchema } from '../../src/kafka/config.js';
 import { TopicProducer } from '../../src/kafka/producer.js';
 import { exporterContract, send } from '../exporters/contract.js';
@@ -16,9 +18,10 @@ import { attributesOf, entriesOn, otlpServer } from '../helpers/otlp.js';
 import { open } from '../helpers/pipeline.js';
 import { cli, script } from '../helpers/processes.js';
 import { CANARY, encodeEntry, entries, entryOf, range, record, sequences, TRACE } from '../helpers/records.js';
+import { receiverContract } from '../receivers/contract.js';
 import { shared } from '../servers/installed.mjs';
 import { freePort } from '../servers/ports.mjs';
-import { entriesIn, readBack, useKafka, withoutAvroNulls } from './helpers.js';
+import { entriesIn, produce, readBack, useKafka, withoutAvroNulls } from './helpers.js';
 
 const kafka = useKafka();
 
@@ -52,16 +55,43 @@ describe('the exporter contract', () => {
   });
 });
 
+describe('the receiver contract', () => {
+  receiverContract(async () => {
+    const topic = await kafka.createTopic({ numPartitions: 1 });
+    const config = kafkaReceiver.schema.parse({ brokers: kafka.brokers, topic, groupId: topic });
+    return {
+      create: () => kafkaReceiver.create(config),
+      send: (records) =>
+        produce(
+          kafka,
+          topic,
+          records.map((given) => ({ value: JSON.stringify(given) })),
+        ),
+    };
+  });
+});
+
 test("the published SDK's 1,000 records go through ship, and confluent-kafka, fastavro and query read them back", async () => {
   const records = readLines(shared('conformance/emissions.jsonl')).map((emission) => emission.expect.record);
   const topic = await kafka.createTopic();
-  const { status, stderr } = await shipper(topic).ship('-', toLines(records));
+  const { cwd, ship } = shipper(topic);
+  const { status, stderr } = await ship('-', toLines(records));
   expect([status, stderr]).toEqual([
     0,
     expect.stringContaining('1000 records accepted, 0 of them truncated; 0 refused'),
   ]);
   const read = await entriesIn(kafka, topic);
-  expect(read.map((entry) => entry.record)).toEqual(withoutAvroNulls(records));
+  const key = readFileSync(join(cwd, '.verdictlog/service/keys/identity.key'), 'utf8').trim();
+  const keyed = (identity) => identity && `keyed:${createHmac('sha256', key).update(identity).digest('hex')}`;
+  const expected = withoutAvroNulls(records).map((given) => ({
+    ...given,
+    input_identity: keyed(given.input_identity),
+    enforced_identity: keyed(given.enforced_identity),
+    identity_provider: given.input_identity
+      ? expect.stringMatching(/^keyed-\w{8}-jcs-sha256$/)
+      : given.identity_provider,
+  }));
+  expect(read.map((entry) => entry.record)).toEqual(expected);
   expect(jsonLines((await query(topic)).stdout)).toEqual(read);
 });
 

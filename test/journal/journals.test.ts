@@ -140,13 +140,13 @@ describe('JsonlJournal', () => {
     expect(handler).not.toHaveBeenCalled();
   });
 
-  test('once a sync has been slow, the next does not block the process', async () => {
+  test('on a slow disk, no sync blocks the process', async () => {
     onTestFinished(() => vi.restoreAllMocks());
     const blocking = vi
       .spyOn(fs, 'fdatasyncSync')
       .mockImplementation(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5));
     vi.spyOn(fs, 'fdatasync').mockImplementation((_, done) => setTimeout(done, 5));
-    expect([texts(await run(join(scratch(), 'run.jsonl'))), blocking.mock.calls.length]).toEqual([ALL, 1]);
+    expect([texts(await run(join(scratch(), 'run.jsonl'))), blocking.mock.calls.length]).toEqual([ALL, 0]);
   });
 
   test('the journal command tells what can be recalled, and hides payloads unless asked', async () => {

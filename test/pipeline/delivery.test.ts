@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { AgentContextBuilder, AuditUnavailable, allow, InterceptionEmitter, openPipeline } from '../../src/index.js';
 import { filesIn, readLines, scratch } from '../helpers/files.js';
-import { collector, open } from '../helpers/pipeline.js';
+import { collector, open, spoolFiles } from '../helpers/pipeline.js';
 import { range, record, sequences } from '../helpers/records.js';
 
 const emit = (audit, count, from = 0) => range(count, from).map((sequence) => audit.sink(record({ sequence })));
@@ -19,7 +19,7 @@ describe('opening', () => {
     const { audit, directory } = await open({ facts: { service: 'shop', policy_version: '7' } });
     audit.sink(record(), { tool: 'lookup' });
     await audit.shutdown();
-    expect(filesIn(directory)).toEqual([join(directory, 'entries.jsonl')]);
+    expect(filesIn(directory)).toEqual(['entries.jsonl', 'keys/identity.key'].map((name) => join(directory, name)));
     expect(readLines(join(directory, 'entries.jsonl'))).toEqual([
       {
         id: expect.any(String),
@@ -260,7 +260,7 @@ describe('one directory for several pipelines', () => {
 
     const gone = collector('gone');
     await (await open({ directory, exporters: [gone] })).audit.shutdown();
-    expect([sequences(gone.entries), filesIn(directory)]).toEqual([range(3), []]);
+    expect([sequences(gone.entries), spoolFiles(directory)]).toEqual([range(3), []]);
   });
 });
 

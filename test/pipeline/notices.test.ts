@@ -1,8 +1,9 @@
 import { writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { fileExporter } from '../../exporters/file/index.js';
 import { filter } from '../../processors/filter/index.js';
 import { SequenceCheck } from '../../src/archive/sequences.js';
@@ -121,6 +122,23 @@ test('a record that a full spool keeps waiting is no gap', async () => {
   expect([await status(0, 2), await status(1)]).toEqual([200, 503]);
   await sleep(1500);
   expect(await metric('gaps_total')).toBe(0);
+});
+
+test("a receiver's warnings do not hold up the finding of a gap", async () => {
+  const watch = { wholeSessions: true, lateMs: 200 };
+  const { post, metric, endpoint, log } = await service({
+    otlp: { maxConnections: 1 },
+    settings: { pipelines: { a: { receivers: ['otlp'], exporters: ['file'], watch } } },
+  });
+  await post(requestWith([0, 2].map((sequence) => record({ sequence }))));
+  const knock = () =>
+    connect(endpoint.split(':')[1], '127.0.0.1')
+      .on('error', () => {})
+      .end();
+  const knocking = setInterval(() => range(3).map(knock), 50);
+  onTestFinished(() => clearInterval(knocking));
+  await eventually(() => expect(log()).toContain('closed a connection'));
+  await eventually(async () => expect(await metric('gaps_total')).toBe(1));
 });
 
 test('malformed records, refusals of a destination and drops are each told with their count', async () => {

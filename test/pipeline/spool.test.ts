@@ -2,27 +2,32 @@ import fs, { appendFileSync, readFileSync, rmSync, statSync, truncateSync, write
 import { dirname } from 'node:path';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { mapItems, packTexts } from '../../src/formats/items.js';
-import { DiskStore } from '../../src/pipeline/spool/disk-store.js';
-import { Leftovers } from '../../src/pipeline/spool/leftovers.js';
-import { MemoryStore } from '../../src/pipeline/spool/memory-store.js';
-import { Reader } from '../../src/pipeline/spool/reader.js';
-import { Spool } from '../../src/pipeline/spool/spool.js';
+import { packJson, unpackJson } from '../../src/formats/encoded-batch.js';
+import { DiskSpool } from '../../src/pipeline/spool/disk-spool.js';
+import { MemorySpool } from '../../src/pipeline/spool/memory-spool.js';
 import { Log } from '../../src/support/log.js';
 import { filesIn, scratch } from '../helpers/files.js';
-import { collector, open, recordingLogger } from '../helpers/pipeline.js';
+import { collector, open, recordingLogger, spoolFiles } from '../helpers/pipeline.js';
 import { entryOf, range, record, sequences } from '../helpers/records.js';
 
-const itemsOf = (values) => packTexts(values.map((value) => JSON.stringify(value)));
-const valuesOf = (items) => mapItems(items, (item) => JSON.parse(item));
+const READ_BYTES = 512 * 1024;
 
-function readAll(reader) {
-  const [items, lost] = [[], []];
-  while (reader.backlog > 0) {
-    const chunk = reader.read();
-    items.push(...valuesOf(chunk.items));
-    if (chunk.items.length === 0) lost.push(...range(chunk.to - chunk.from, chunk.from));
-    reader.commit(chunk);
+async function onDisk(parent, exporters, maxBytes = 8e6) {
+  const spool = new DiskSpool({ parent, exporters, maxBytes, log: new Log(recordingLogger()), onSearched() {} });
+  await spool.ready();
+  return spool;
+}
+
+const SPOOLS = { disk: onDisk, memory: (_, exporters, maxBytes = 8e6) => new MemorySpool(exporters, maxBytes) };
+
+async function readAll(spool, exporter) {
+  const items = [];
+  const lost = [];
+  while (spool.backlog(exporter).items > 0) {
+    const { batch, from, to, acknowledge } = await spool.read(exporter, READ_BYTES);
+    items.push(...unpackJson(batch));
+    if (batch.count === 0) lost.push(...range(to - from, from));
+    acknowledge([]);
   }
   return { items, lost };
 }
@@ -43,42 +48,43 @@ async function restart(directory) {
 }
 
 test.each(['disk', 'memory'])(
-  'a spool on %s gives each reader every item once and in order, like a list',
+  'a spool on %s gives each exporter every item once and in order, like a list',
   async (kind) => {
     const steps = fc.array(
       fc.oneof(
         fc.record({ append: fc.integer({ min: 1, max: 300 }) }),
-        fc.record({ read: fc.nat(1), commits: fc.boolean() }),
+        fc.record({
+          exporter: fc.constantFrom('a', 'b'),
+          bytes: fc.integer({ min: 1, max: 9000 }),
+          commits: fc.boolean(),
+        }),
       ),
+      { size: 'medium' },
     );
     await fc.assert(
-      fc.asyncProperty(steps, fc.integer({ min: 1, max: 4000 }), async (all, segmentBytes) => {
+      fc.asyncProperty(steps, fc.integer({ min: 1, max: 32_000 }), async (all, maxBytes) => {
         const folder = scratch();
-        const store =
-          kind === 'disk' ? DiskStore.create(folder, ['a', 'b']) : new MemoryStore(['a', 'b'], segmentBytes);
-        const spool = new Spool(store, new Log());
-        const readers = ['a', 'b'].map((id) => new Reader(spool, id, 0));
+        const spool = await SPOOLS[kind](folder, ['a', 'b'], maxBytes);
         const model = [];
-        for (const { append, read, commits } of all) {
+        for (const { append, exporter, bytes, commits } of all) {
           if (append) {
             const items = range(append, model.length).map((number) => `é${number}`);
-            expect(spool.append(itemsOf(items), segmentBytes)).toEqual({
-              from: model.length,
-              to: model.push(...items),
-            });
-          } else if (readers[read].backlog > 0) {
-            const chunk = readers[read].read();
-            expect(valuesOf(chunk.items)).toEqual(model.slice(readers[read].index, chunk.to));
-            if (commits) readers[read].commit(chunk);
+            spool.append(packJson(items));
+            expect(spool.end).toBe(model.push(...items));
+          } else if (spool.backlog(exporter).items > 0) {
+            const { batch, to, acknowledge } = await spool.read(exporter, bytes);
+            expect([unpackJson(batch), batch.count > 0]).toEqual([model.slice(spool.backlog(exporter).next, to), true]);
+            if (commits) acknowledge([]);
           }
         }
-        for (const reader of readers) {
-          const rest = model.slice(reader.index);
-          expect(readAll(reader)).toEqual({ items: rest, lost: [] });
+        for (const exporter of ['a', 'b']) {
+          const rest = model.slice(spool.backlog(exporter).next);
+          expect(spool.backlog(exporter).bytes).toBe(packJson(rest).bytes.length);
+          expect(await readAll(spool, exporter)).toEqual({ items: rest, lost: [] });
         }
-        expect(spool.segments.length).toBeLessThanOrEqual(1);
         await spool.idle();
-        spool.close();
+        expect(filesIn(folder, '.segment').length).toBeLessThanOrEqual(1);
+        await spool.close();
         expect(filesIn(folder)).toEqual([]);
       }),
       { numRuns: 40 },
@@ -90,17 +96,17 @@ test('a changed byte anywhere in a segment costs exactly its batch, and the loss
   const batches = [[0, 1, 2], [3], [4, 5], [6, 7]];
   for (let at = 0, size = 1; at < size; at++) {
     const folder = scratch();
-    const spool = new Spool(DiskStore.create(folder, ['out']), new Log());
-    const ends = batches.map((batch) => spool.append(itemsOf(batch), 1e6) && spool.bytes);
-    spool.close();
+    const spool = await onDisk(folder, ['out']);
+    const ends = batches.map((batch) => spool.append(packJson(batch)) && spool.bytes);
+    spool.closeNow();
     const [path] = filesIn(folder, '.segment');
     const bytes = readFileSync(path);
     size = bytes.length;
     bytes[at] ^= 0x41;
     writeFileSync(path, bytes);
-    const [reader] = new Leftovers(folder, ['out'], new Log(recordingLogger())).adopt();
-    const { items, lost } = readAll(reader);
-    reader.spool.close();
+    const next = await onDisk(folder, ['out']);
+    const { items, lost } = await readAll(next, 'out');
+    await next.close();
     const damaged = batches[ends.findIndex((end) => at < end)];
     expect(items).toEqual(batches.filter((batch) => batch !== damaged).flat());
     // Only a later batch can prove how many items a damaged one had.
@@ -109,11 +115,23 @@ test('a changed byte anywhere in a segment costs exactly its batch, and the loss
   }
 });
 
-test('a frame larger than one read is delivered', async () => {
-  const spool = new Spool(new MemoryStore(['out'], 8e6), new Log());
+test.each(['disk', 'memory'])('on %s, an item larger than one read is delivered', async (kind) => {
+  const spool = await SPOOLS[kind](scratch(), ['out']);
   const items = ['small', 'x'.repeat(3e6), 'last'];
-  for (const item of items) spool.append(itemsOf([item]), 8e6);
-  expect(readAll(new Reader(spool, 'out', 0)).items).toEqual(items);
+  for (const item of items) spool.append(packJson([item]));
+  expect((await readAll(spool, 'out')).items).toEqual(items);
+  await spool.close();
+});
+
+test('an orphan that ends in a large item is delivered to its end', async () => {
+  const folder = scratch();
+  const items = ['small', 'x'.repeat(3e5)];
+  const spool = await onDisk(folder, ['out']);
+  for (const item of items) spool.append(packJson([item]));
+  await spool.close();
+  const next = await onDisk(folder, ['out']);
+  expect(await readAll(next, 'out')).toEqual({ items, lost: [] });
+  await next.close();
 });
 
 test.each([1, 30, 480])('a tail torn by %d bytes is cut off, and is no loss', async (missing) => {
@@ -124,7 +142,7 @@ test.each([1, 30, 480])('a tail torn by %d bytes is cut off, and is no loss', as
   const { delivered, stats, log } = await restart(directory);
   expect([delivered, stats.exporters.out.lost]).toEqual([[0, 1], 0]);
   expect(log).toContain('cut an unfinished append');
-  expect(filesIn(directory)).toEqual([]);
+  expect(spoolFiles(directory)).toEqual([]);
 });
 
 test('zeros that a power cut left after the last append are no loss', async () => {
@@ -166,11 +184,11 @@ test('a damaged cursor causes duplicates at worst', async () => {
 test('a spool of a newer format is refused by name, and left as it is', async () => {
   const directory = await leftBehind(3);
   const [manifest] = filesIn(directory, 'spool.json');
-  writeFileSync(manifest, JSON.stringify({ format: 'verdictlog-spool', version: 2 }));
+  writeFileSync(manifest, JSON.stringify({ format: 'verdictlog-spool', version: 3 }));
   const before = filesIn(directory);
   const { delivered, log, stats } = await restart(directory);
   expect(stats.unreadableSpools).toBe(1);
-  expect(log).toContain('spool format version 2, and this release reads up to 1');
+  expect(log).toContain('spool format version 3, and this release reads up to 2');
   expect([delivered, filesIn(directory)]).toEqual([[], before]);
 });
 

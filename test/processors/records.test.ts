@@ -3,7 +3,6 @@ import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { MalformedRecord } from '../../processors/projection/record.js';
-import { Sanitizer, sanitizerSchema } from '../../src/pipeline/sanitizer.js';
 import { FACT_NAMES } from '../../src/record/types.js';
 import {
   anyFacts,
@@ -11,6 +10,7 @@ import {
   cleanRecords,
   encodeEntry,
   entryOf,
+  newSanitizer,
   range,
   record,
   wildRecords,
@@ -30,10 +30,10 @@ describe('projection', () => {
       fc.property(wildRecords, anyFacts, (given, facts) => {
         const before = JSON.stringify([given, facts]);
         const once = entryOf(given, facts);
-        const again = new Sanitizer();
-        const twice = again.entry({ record: once.record, facts: once.facts, observed_at: once.observed_at }).entry;
+        const again = newSanitizer();
+        const { received_at: _, ...twice } = again.entry(once).entry;
         expect(JSON.stringify(twice)).toBe(JSON.stringify(once));
-        expect(again.truncated).toBe(0);
+        expect(again.counts.truncated).toBe(0);
         expect(JSON.stringify([given, facts])).toBe(before);
       }),
       { numRuns: 500 },
@@ -124,10 +124,15 @@ describe('projection', () => {
     });
   });
 
-  test('keeps the id of a saved entry, but no id that is not one', () => {
-    const saved = { ...entryOf(record()), id: 'ab'.repeat(16), observed_at: '2027-01-01T00:00:00.000Z' };
-    expect(new Sanitizer().saved(saved)).toStrictEqual(saved);
-    const forged = new Sanitizer().saved({ ...saved, id: CANARY, observed_at: CANARY });
+  test('keeps the id and the time of a saved entry, but no id that is not one', () => {
+    const saved = { ...entryOf(record()), observed_at: '2027-01-01T00:00:00.000Z' };
+    expect(newSanitizer().received(saved)).toStrictEqual({ ...saved, received_at: expect.any(String) });
+    const forged = newSanitizer().received({
+      ...saved,
+      id: CANARY,
+      observed_at: CANARY,
+      facts: { claimed_id: CANARY },
+    });
     expect(forged.id).toBe(entryOf(record()).id);
     expect(JSON.stringify(forged)).not.toContain(CANARY);
   });
@@ -180,7 +185,7 @@ describe('truncation', () => {
       evidence: { artefact: long, verification_pointers: Object.fromEntries(many((index) => [index, 'x'.repeat(99)])) },
     };
     const verdicts = many((index) => ({ index, decision: 'deny', reason: long, name: long }));
-    const sanitizer = new Sanitizer();
+    const sanitizer = newSanitizer();
     const { entry } = sanitizer.entry({
       record: record({
         verdict,
@@ -198,14 +203,14 @@ describe('truncation', () => {
     expect(Buffer.byteLength(canonicalize(kept.evidence))).toBeLessThanOrEqual(10_240);
     expect(encodeEntry(entry).length).toBeLessThan(300_000);
     expect(JSON.stringify(entry).length).toBeLessThan(2 * 2 ** 20);
-    expect(sanitizer.truncated).toBe(1);
+    expect(sanitizer.counts.truncated).toBe(1);
   });
 
   test('removes every message under messages: drop', () => {
     const given = record({
       verdict: { decision: 'deny', reason: 'r', message: 'm', warnings: [{ reason: 'w', message: 'm' }] },
     });
-    const { entry } = new Sanitizer(sanitizerSchema.parse({ messages: 'drop' })).entry({ record: given });
+    const { entry } = newSanitizer({ messages: 'drop' }).entry({ record: given });
     expect(entry.record.verdict).toStrictEqual({ decision: 'deny', reason: 'r', warnings: [{ reason: 'w' }] });
   });
 });

@@ -1,14 +1,28 @@
-import { appendFileSync, copyFileSync, renameSync, truncateSync, utimesSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import {
+  appendFileSync,
+  copyFileSync,
+  mkdirSync,
+  renameSync,
+  rmSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { toLines } from '../helpers/files.js';
-import { CANARY, range, record, sequences } from '../helpers/records.js';
+import { fileExporter } from '../../exporters/file/index.js';
+import { send } from '../exporters/contract.js';
+import { scratch, toLines } from '../helpers/files.js';
+import { cli } from '../helpers/processes.js';
+import { CANARY, entries, range, record, sequences } from '../helpers/records.js';
 import { eventually, runService, service } from '../helpers/service.js';
 
 const lines = (count, from) => toLines(range(count, from).map((sequence) => record({ sequence })));
 
-async function following() {
-  const running = await service({ receivers: { file: { path: 'in.jsonl', pollMs: 10 } } });
+async function following(options = {}, cwd = scratch()) {
+  const running = await service({ cwd, receivers: { file: { path: 'in.jsonl', pollMs: 10, ...options } } });
   const has = (count) => eventually(() => expect(sequences(running.written())).toEqual(range(count)));
   return { ...running, path: join(running.cwd, 'in.jsonl'), has };
 }
@@ -68,4 +82,82 @@ test('a file in UTF-16 is refused with its cause', async () => {
   const { path, log } = await following();
   appendFileSync(path, `\ufeff${lines(2, 0)}`, 'utf16le');
   await eventually(() => expect(log()).toContain('write it as UTF-8'));
+});
+
+test('a line that a second writer adds to the renamed file, long after the next was begun, arrives', async () => {
+  const { path, has } = await following();
+  appendFileSync(path, lines(1, 0));
+  renameSync(path, `${path}.1`);
+  appendFileSync(path, lines(1, 1));
+  await has(2);
+  appendFileSync(`${path}.1`, lines(1, 2));
+  await has(3);
+});
+
+test('what was rotated and compressed during a stop arrives, also if it had only seen an empty file', async () => {
+  const { path, has, stop, cwd } = await following();
+  appendFileSync(path, '');
+  await stop();
+  for (const age of [2, 1]) {
+    writeFileSync(`${path}.${age}.gz`, gzipSync(lines(2, 4 - 2 * age)));
+    utimesSync(`${path}.${age}.gz`, 0, Date.now() / 1000 - age);
+  }
+  appendFileSync(path, lines(1, 4).trim());
+  await runService(cwd);
+  await has(5);
+});
+
+test('a file that is gone after a stop is counted as lost, and the rest arrives', async () => {
+  const first = await following();
+  appendFileSync(first.path, lines(2, 0));
+  await first.has(2);
+  await first.stop();
+  rmSync(first.path);
+  appendFileSync(first.path, lines(1, 2));
+  const { metric, has, log } = await following({}, first.cwd);
+  await has(3);
+  await eventually(async () => expect(await metric('dropped_total')).toBe(1));
+  expect(log()).toMatch(/in\.jsonl was removed or replaced, and no file of the set has its text after line 2/);
+});
+
+test('patterns find new files in new folders, and leave out what is excluded', async () => {
+  const { cwd, has } = await following({ path: ['logs/**/*.jsonl'], exclude: ['**/skip*'] });
+  mkdirSync(join(cwd, 'logs/deep'), { recursive: true });
+  for (const name of ['logs/skip.jsonl', 'logs/other.txt']) writeFileSync(join(cwd, name), lines(1, 99));
+  for (const [sequence, name] of ['logs/a-1.jsonl', 'logs/deep/b.jsonl', 'logs/deep/gone.jsonl.1'].entries()) {
+    writeFileSync(join(cwd, name), lines(1, sequence));
+    await has(sequence + 1);
+  }
+});
+
+test("a pattern that matches the service's own output is refused", async () => {
+  const cwd = scratch();
+  const config = { receivers: { file: { path: '*.jsonl' } }, exporters: { file: { path: 'out.jsonl' } } };
+  const pipelines = { a: { receivers: ['file'], exporters: ['file'] } };
+  writeFileSync(join(cwd, 'config.yaml'), JSON.stringify({ ...config, service: { pipelines } }));
+  expect((await cli(['validate', '--config', 'config.yaml'], { cwd })).stderr).toContain(
+    'writes what the receiver "file" reads',
+  );
+});
+
+test('it reads each entry of a rotating file exporter once, while that compresses', async () => {
+  const { path, written, metric } = await following();
+  const exporter = fileExporter({ path, rotation: { maxBytes: 30_000 } });
+  for (const turn of range(60)) await send(exporter, entries(20, 20 * turn));
+  await exporter.close();
+  await eventually(() => expect(sequences(written()).sort((a, b) => a - b)).toEqual(range(1200)));
+  expect(await metric('dropped_total')).toBe(0);
+});
+
+test('it goes on from a bookmark of version 1', async () => {
+  const cwd = scratch();
+  const read = lines(1, 98);
+  writeFileSync(join(cwd, 'in.jsonl.2'), lines(1, 97));
+  utimesSync(join(cwd, 'in.jsonl.2'), 0, 1);
+  writeFileSync(join(cwd, 'in.jsonl.1'), read + lines(1, 0));
+  writeFileSync(join(cwd, 'in.jsonl'), lines(1, 1));
+  const bookmark = { version: 1, offset: read.length, lines: 1, fingerprint: hash('sha256', read + read) };
+  mkdirSync(join(cwd, '.verdictlog/service/receivers/file'), { recursive: true });
+  writeFileSync(join(cwd, '.verdictlog/service/receivers/file/bookmark.json'), JSON.stringify(bookmark));
+  await (await following({}, cwd)).has(2);
 });

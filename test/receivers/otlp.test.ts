@@ -6,15 +6,14 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
-import { Sanitizer } from '../../src/pipeline/sanitizer.js';
-import { carriersIn, spansIn } from '../../src/receivers/otlp/convert.js';
-import { JSON_ENCODING, PROTOBUF } from '../../src/receivers/otlp/encodings.js';
-import { HttpError } from '../../src/receivers/otlp/http-error.js';
-import { authenticator } from '../../src/receivers/otlp/server.js';
+import { carriersIn, spansIn } from '../../receivers/otlp/convert.js';
+import { JSON_ENCODING, PROTOBUF } from '../../receivers/otlp/encodings.js';
+import { HttpError } from '../../receivers/otlp/http-error.js';
+import { authenticator } from '../../receivers/otlp/server.js';
 import { cutId } from '../../src/record/text.js';
 import { allText, ROOT, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
-import { CANARY, range, record, sequences, TRACE } from '../helpers/records.js';
+import { CANARY, newSanitizer, range, record, sequences, TRACE } from '../helpers/records.js';
 import { address, attribute, eventually, requestOf, requestWith, service, spanWith } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
 
@@ -172,7 +171,7 @@ test('a 503 for an acknowledgement that is late is logged', async () => {
   const { post, log } = await service({
     otlp: { timeoutMs: 300 },
     exporters: { otlp: { endpoint: backend.url } },
-    settings: { directory: false },
+    settings: { directory: false, identities: 'keep' },
   });
   expect((await post(requestWith([record()]))).status).toBe(503);
   await eventually(() => expect(log()).toContain('not safe in time'));
@@ -200,7 +199,7 @@ test('with no directory, the answer waits for the destination', async () => {
   const { post } = await service({
     otlp: { timeoutMs: 300 },
     exporters: { otlp: { endpoint: `http://${await address()}` } },
-    settings: { directory: false },
+    settings: { directory: false, identities: 'keep' },
   });
   expect((await post(requestWith([record()]))).status).toBe(503);
 });
@@ -220,7 +219,7 @@ test('every 64-bit time is exact in both encodings', () => {
 /** What the receiver would pass on or answer. Any other error is a crash. */
 function outcomeOf(encoding, body, signal) {
   try {
-    const [sanitizer, harvest] = [new Sanitizer(), { entries: [], malformed: [] }];
+    const [sanitizer, harvest] = [newSanitizer(), { entries: [], malformed: [] }];
     const decoded = encoding.decode(body, signal);
     const spans = [...(signal === 'traces' ? spansIn(decoded) : carriersIn(decoded))];
     return JSON.stringify([

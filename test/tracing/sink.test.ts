@@ -7,7 +7,7 @@ import { AgentContextBuilder, deny, InterceptionEmitter, openPipeline, spanEvent
 import { throwing } from '../helpers/emitter.js';
 import { filesIn } from '../helpers/files.js';
 import { collector, open } from '../helpers/pipeline.js';
-import { range, record, sequences, TRACE } from '../helpers/records.js';
+import { entryOf, range, record, sequences, TRACE } from '../helpers/records.js';
 import { tracing } from '../helpers/tracing.js';
 
 async function traced(config = {}, options = {}) {
@@ -42,6 +42,7 @@ describe('audit.sink', () => {
       'verdictlog.facts': JSON.stringify(facts),
       'verdictlog.id': out.entries[0].id,
       'verdictlog.copy': true,
+      'verdictlog.salted': true,
     });
     expect(out.spans[0].events[0].attributes).toEqual(span.events[0].attributes);
   });
@@ -110,11 +111,11 @@ describe('audit.spanProcessor', () => {
   test('keeps the id and facts of an event that has them, and adds no trace', async () => {
     const { audit, out, inSpan } = await traced();
     inSpan('x', {}, (span) =>
-      addRecord(span, { 'verdictlog.id': 'ab'.repeat(16), 'verdictlog.facts': '{"tenant":"t"}' }),
+      addRecord(span, { 'verdictlog.id': entryOf(record()).id, 'verdictlog.facts': '{"tenant":"t"}' }),
     );
     await audit.flush();
     expect(out.entries).toEqual([
-      { id: 'ab'.repeat(16), observed_at: expect.any(String), record: record(), facts: { tenant: 't' } },
+      { id: entryOf(record()).id, observed_at: expect.any(String), record: record(), facts: { tenant: 't' } },
     ]);
   });
 

@@ -3,6 +3,7 @@ import { judgementOf } from '../../record/outcome.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
 import type { Archive, Hold } from '../archive.js';
+import { type Row, timeSpanOf } from '../block-index.js';
 import { blocksOf, search } from '../blocks.js';
 
 export const OUTCOMES = ['Allowed', 'Transformed', 'Denied', 'Shadow deny', 'Shadow transform', 'Host error'] as const;
@@ -47,16 +48,24 @@ function tally(names: Map<string, Counts>, given: string | undefined, outcome: O
 
 async function emptyBars(archive: Archive, criteria: Criteria): Promise<Summary['bars']> {
   let [earliest, latest] = [Infinity, -Infinity];
-  const cover = (from: number, to: number): boolean => {
-    [earliest, latest] = [Math.min(earliest, from), Math.max(latest, to)];
-    return false;
+  const cover = (from: number, to: number): void => {
+    earliest = Math.min(earliest, from);
+    latest = Math.max(latest, to);
   };
-  if (criteria.session ?? criteria.trace ?? criteria.id) {
-    for await (const found of search(archive, criteria))
+  // The index gives the times, unless few entries are asked for or it does not know them.
+  const isNarrow = (criteria.session ?? criteria.trace ?? criteria.id) !== undefined;
+  for (const segment of archive.kept) {
+    let isIndexed = !isNarrow;
+    const coverRow = (row: Row): boolean => {
+      const span = timeSpanOf(row, segment.format);
+      if (span.earliest === -Infinity) isIndexed = false;
+      else cover(span.earliest, span.latest);
+      return false;
+    };
+    if (isIndexed) await blocksOf(archive, segment, coverRow).next();
+    if (isIndexed) continue;
+    for await (const found of search(archive, criteria, [segment]))
       for (const { entry } of found) cover(timeOf(entry), timeOf(entry));
-  } else {
-    for (const segment of archive.kept)
-      await blocksOf(archive, segment, (row) => cover(row.earliest, row.latest)).next();
   }
   const bounds = boundsOf(criteria);
   [earliest, latest] = [Math.max(earliest, bounds.from), Math.min(latest, bounds.to)];

@@ -1,6 +1,6 @@
 import type { Notice } from '../../record/notice.js';
 import { outcomeOf } from '../../record/outcome.js';
-import { isoTimeOf } from '../../record/time.js';
+import { isoTimeOf, receiptTimeOf } from '../../record/time.js';
 import { validTrace } from '../../record/trace.js';
 import type { Entry } from '../../record/types.js';
 import { decidingInterceptor, detailsOf, noticeDetails } from './details.js';
@@ -13,7 +13,7 @@ const withId = (id: string | undefined): object | undefined => (id === undefined
 
 /** ECS has no session id, so that stands under `verdictlog`. */
 export function ecsEntry(entry: Entry): object {
-  const { id, observed_at, record, facts } = entry;
+  const { id, record, facts } = entry;
   const outcome = outcomeOf(record);
   const { trace_id, span_id } = validTrace(record);
   const [interceptor, version] = [decidingInterceptor(entry), facts.policy_version];
@@ -34,7 +34,7 @@ export function ecsEntry(entry: Entry): object {
       outcome: outcome === 'error' ? 'failure' : 'success',
       reason: record.verdict.reason,
       sequence: record.sequence,
-      created: observed_at,
+      created: receiptTimeOf(entry),
     },
     trace: withId(trace_id),
     span: withId(span_id),

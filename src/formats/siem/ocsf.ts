@@ -1,6 +1,6 @@
 import type { Notice } from '../../record/notice.js';
 import { outcomeOf } from '../../record/outcome.js';
-import { timeOf } from '../../record/time.js';
+import { receiptTimeOf, timeOf } from '../../record/time.js';
 import { validTrace } from '../../record/trace.js';
 import type { Entry } from '../../record/types.js';
 import { decidingInterceptor, detailsOf, noticeDetails } from './details.js';
@@ -13,7 +13,7 @@ const OTHER = 99;
 
 /** API Activity. `trace.span` needs an end time, which a decision does not know, so the span's id is the request's. */
 export function ocsfEntry(entry: Entry): object {
-  const { id, observed_at, record, facts } = entry;
+  const { id, record, facts } = entry;
   const outcome = outcomeOf(record);
   const { action_id, action, disposition_id, disposition, severity } = OUTCOMES[outcome];
   const { trace_id, span_id } = validTrace(record);
@@ -39,7 +39,7 @@ export function ocsfEntry(entry: Entry): object {
       profiles: PROFILES,
       uid: id,
       sequence: record.sequence,
-      logged_time: Date.parse(observed_at),
+      logged_time: Date.parse(receiptTimeOf(entry)),
       tenant_uid: facts.tenant,
     },
     actor: {

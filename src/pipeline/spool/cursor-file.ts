@@ -1,40 +1,52 @@
 import { closeSync, constants, openSync, readFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
-import { codeOf } from '../../support/errors.js';
-import { tryLock, writeFully } from '../../support/files.js';
+import { unlessMissing, writeFully } from '../../support/files.js';
+import { tryLock, type Unlock } from '../../support/locks.js';
 
 const DIGITS = 16;
 
-function encode(index: number): string {
-  const digits = String(index).padStart(DIGITS, '0');
+function encode(next: number): string {
+  const digits = String(next).padStart(DIGITS, '0');
   return `${digits} ${crc32(digits).toString(16).padStart(8, '0')}\n`;
-}
-
-/** Opens and locks a cursor file, or gives `undefined` if a live process has it. */
-export function lockCursor(path: string): number | undefined {
-  const fd = openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600);
-  let locked = false;
-  try {
-    locked = tryLock(fd);
-    return locked ? fd : undefined;
-  } finally {
-    if (!locked) closeSync(fd);
-  }
-}
-
-/** Overwrites in place: the size never changes, so a cursor still moves on a full disk. */
-export function writeCursor(fd: number, index: number): void {
-  writeFully(fd, Buffer.from(encode(index)), 0);
 }
 
 /** `undefined` if the file is missing or damaged. */
 export function readCursor(path: string): number | undefined {
   try {
     const text = readFileSync(path, 'latin1');
-    const index = Number(text.slice(0, DIGITS));
-    return text === encode(index) ? index : undefined;
+    const next = Number(text.slice(0, DIGITS));
+    return text === encode(next) ? next : undefined;
   } catch (error) {
-    if (codeOf(error) === 'ENOENT') return undefined;
-    throw error;
+    return unlessMissing(error);
+  }
+}
+
+/** One exporter's cursor in one spool folder, which only the holder of its lock may move. */
+export class CursorFile {
+  private constructor(
+    private readonly fd: number,
+    private readonly unlock: Unlock,
+  ) {}
+
+  /** Gives `undefined` if a live process has the lock. */
+  static take(path: string, lockPath: string): CursorFile | undefined {
+    const unlock = tryLock(lockPath);
+    if (!unlock) return undefined;
+    try {
+      return new CursorFile(openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600), unlock);
+    } catch (error) {
+      unlock();
+      throw error;
+    }
+  }
+
+  /** Overwrites in place: the size never changes, so a cursor still moves on a full disk. */
+  save(next: number): void {
+    writeFully(this.fd, Buffer.from(encode(next)), 0);
+  }
+
+  release(): void {
+    closeSync(this.fd);
+    this.unlock();
   }
 }

@@ -6,11 +6,11 @@
  *   8  length of the body
  *  12  its complement, which tells a damaged length from a torn body
  *  16  number of items
- *  20  index of the first item in the spool, in six bytes
+ *  20  number of the first item in the spool, in six bytes
  *  26  body: the items, each after its length in four bytes
  */
 import { crc32 } from 'node:zlib';
-import { forEachItem, LENGTH_BYTES } from '../../formats/items.js';
+import { type EncodedBatch, slicesOf } from '../../formats/encoded-batch.js';
 
 const MARKER = Buffer.from([0xff, 0x76, 0x6c, 0x01]);
 const AT = { checksum: 4, length: 8, complement: 12, count: 16, first: 20, body: 26 } as const;
@@ -27,27 +27,29 @@ export interface Frame {
 /** Bounds what one damaged frame costs. */
 const FRAME_ITEMS = 128;
 
-/** Frames for items that are numbered from `first`, and how many items that is. */
-export function encodeFrames(first: number, items: Buffer): { frames: Buffer; count: number } {
-  const runs: { start: number; end: number; count: number }[] = [];
-  forEachItem(items, (start, end) => {
-    const last = runs.at(-1);
-    if (last && last.count < FRAME_ITEMS) [last.end, last.count] = [end, last.count + 1];
-    else runs.push({ start: start - LENGTH_BYTES, end, count: 1 });
-  });
-  const frames = Buffer.allocUnsafe(runs.length * AT.body + items.length);
-  let [at, total] = [0, 0];
-  for (const { start, end, count } of runs) {
-    const next = at + AT.body + items.copy(frames, at + AT.body, start, end);
+/** Most appends fit here, and so need no buffer of their own. */
+const scratch = Buffer.allocUnsafeSlow(512 * 1024);
+
+/** Frames for items that are numbered from `first`. The bytes are valid until the next call. */
+export function encodeFrames(first: number, batch: EncodedBatch): Buffer {
+  const slices = slicesOf(batch, FRAME_ITEMS);
+  const size = slices.length * AT.body + batch.bytes.length;
+  const frames = size <= scratch.length ? scratch : Buffer.allocUnsafe(size);
+  let at = 0;
+  let next = first;
+  for (const { bytes, count } of slices) {
+    const end = at + AT.body + bytes.length;
     frames.set(MARKER, at);
-    frames.writeInt32LE(end - start, at + AT.length);
-    frames.writeInt32LE(~(end - start), at + AT.complement);
+    frames.writeInt32LE(bytes.length, at + AT.length);
+    frames.writeInt32LE(~bytes.length, at + AT.complement);
     frames.writeUInt32LE(count, at + AT.count);
-    frames.writeUIntLE(first + total, at + AT.first, AT.body - AT.first);
-    frames.writeUInt32LE(crc32(frames.subarray(at + AT.length, next)), at + AT.checksum);
-    [at, total] = [next, total + count];
+    frames.writeUIntLE(next, at + AT.first, AT.body - AT.first);
+    frames.set(bytes, at + AT.body);
+    frames.writeUInt32LE(crc32(frames.subarray(at + AT.length, end)), at + AT.checksum);
+    at = end;
+    next += count;
   }
-  return { frames, count: total };
+  return frames.subarray(0, size);
 }
 
 /** The size that the header at `start` claims for its frame, or 0 if no sound header starts there. */
@@ -77,10 +79,8 @@ export function scanFrames(bytes: Buffer, following: number): Scan {
     if (end > bytes.length && end <= bytes.length + following) return { frames, resumeAt: start, needs: size };
     const whole = size > 0 && end <= bytes.length;
     if (whole && crc32(bytes.subarray(start + AT.length, end)) === bytes.readUInt32LE(start + AT.checksum)) {
-      const [first, count] = [
-        bytes.readUIntLE(start + AT.first, AT.body - AT.first),
-        bytes.readUInt32LE(start + AT.count),
-      ];
+      const first = bytes.readUIntLE(start + AT.first, AT.body - AT.first);
+      const count = bytes.readUInt32LE(start + AT.count);
       frames.push({ first, count, body: bytes.subarray(start + AT.body, end), start, end });
       start = end;
     } else {

@@ -1,10 +1,21 @@
 /** Finds gaps and conflicts as entries pass. Its memory is bounded; what it cannot know for sure, it does not report. */
-import { beginsRun, idNumber, isGap, isNumbered, sessionNumber } from '../../record/sequence.js';
+import {
+  beginsRun,
+  hashNumber,
+  isDuplicate,
+  isGap,
+  isNumbered,
+  likenessOf,
+  nameNumber,
+} from '../../record/sequence.js';
 import { timeOf } from '../../record/time.js';
 import { validTrace } from '../../record/trace.js';
 import type { Entry } from '../../record/types.js';
 
 const MOST = { rememberedIds: 2 ** 18, sessionsInGeneration: 25_000, holes: 100_000, findingsHeld: 10_000 } as const;
+
+/** What is remembered of an entry, to judge the next one under its number. */
+const SLOT = { session: 0, sequence: 1, id: 2, content: 3, provider: 4, size: 5 } as const;
 
 export interface Finding {
   notice: 'gap' | 'conflict';
@@ -43,8 +54,8 @@ const placeOf = ({ id, record }: Entry): Stretch['first'] => ({
 export class SequenceWatch {
   readonly counts = { gaps: 0, conflicts: 0, unjudged: 0, untold: 0 };
   #findings: Finding[] = [];
-  /** A session, a sequence and an id in each slot. A newer entry that falls on a slot takes it. */
-  readonly #ids = new Float64Array(3 * MOST.rememberedIds).fill(-1);
+  /** A newer entry that falls on a slot takes it. */
+  readonly #slots = new Float64Array(SLOT.size * MOST.rememberedIds).fill(-1);
   /** When the young generation is full, the old one is forgotten. */
   #young = { sessions: new Map<number, Session>(), latest: -Infinity };
   #old = { sessions: new Map<number, Session>(), latest: -Infinity };
@@ -59,7 +70,7 @@ export class SequenceWatch {
 
   add(entry: Entry, now: number): void {
     if (!isNumbered(entry.record)) return;
-    const key = sessionNumber(entry.record.session_id);
+    const key = nameNumber(entry.record.session_id);
     this.#compare(key, entry);
     if (!this.judgesGaps) return;
     const session = this.#suspects.get(key) ?? this.#young.sessions.get(key) ?? this.#old.sessions.get(key);
@@ -82,14 +93,22 @@ export class SequenceWatch {
     return this.#findings.splice(0);
   }
 
-  #compare(key: number, entry: Entry): void {
-    const [ids, { sequence }, id] = [this.#ids, entry.record, idNumber(entry.id)];
-    const slot = 3 * (((key % MOST.rememberedIds) + (sequence % MOST.rememberedIds)) % MOST.rememberedIds);
-    if (ids[slot] !== key || ids[slot + 1] !== sequence) {
-      ids[slot] = key;
-      ids[slot + 1] = sequence;
-      ids[slot + 2] = id;
-    } else if (ids[slot + 2] !== id) {
+  #compare(session: number, entry: Entry): void {
+    const { sequence } = entry.record;
+    const at = SLOT.size * (((session % MOST.rememberedIds) + (sequence % MOST.rememberedIds)) % MOST.rememberedIds);
+    const slots = this.#slots;
+    const read = (member: number): number => slots[at + member] as number;
+    // No pipeline keys salted identities, so there the id alone decides, and the second hash is saved.
+    const likeness = entry.salted ? { id: hashNumber(entry.id), content: Number.NaN, provider: 0 } : likenessOf(entry);
+    if (read(SLOT.session) !== session || read(SLOT.sequence) !== sequence) {
+      slots[at + SLOT.session] = session;
+      slots[at + SLOT.sequence] = sequence;
+      slots[at + SLOT.id] = likeness.id;
+      slots[at + SLOT.content] = likeness.content;
+      slots[at + SLOT.provider] = likeness.provider;
+    } else if (
+      !isDuplicate(likeness, { id: read(SLOT.id), content: read(SLOT.content), provider: read(SLOT.provider) })
+    ) {
       this.counts.conflicts++;
       this.#found('conflict', placeOf(entry), sequence);
     }

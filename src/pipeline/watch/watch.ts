@@ -35,7 +35,7 @@ export interface Watched {
 
 const idOf = (...parts: unknown[]): string => hash('sha256', parts.join(' ')).slice(0, 32);
 
-/** Turns a pipeline's losses into notices, and beats its heart. Its timer does not keep the process alive. */
+/** Publishes a notice for each loss, and a periodic heartbeat. Its timer does not keep the process alive. */
 export class Watch {
   readonly sequences: SequenceWatch;
   readonly #instance = randomBytes(16).toString('hex');
@@ -67,7 +67,7 @@ export class Watch {
     for (const entry of entries) this.sequences.add(entry, time);
   }
 
-  /** A sender has been made to wait. */
+  /** Records are known to be held up, by a full spool or by a source that cannot be read. */
   delay(): void {
     this.#tick();
     this.#delayedAt = performance.now();

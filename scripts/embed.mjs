@@ -1,0 +1,62 @@
+// Turns what the package would otherwise load by path into modules, so that bundlers and file tracers find it.
+// `npm run build` runs this before the compiler. The modules are named *.generated.ts, and git ignores them.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+
+const read = (path) => readFileSync(path, 'utf8');
+const compact = (path) => JSON.stringify(JSON.parse(read(path)));
+
+function writeModule(path, constants) {
+  const lines = Object.entries(constants).map(([name, value]) => {
+    const type = Array.isArray(value) ? 'readonly string[]' : 'string';
+    return `export const ${name}: ${type} = ${JSON.stringify(value)};\n`;
+  });
+  writeFileSync(path, `// Written by scripts/embed.mjs.\n${lines.join('')}`);
+}
+
+/** Every version of a schema that a release has written, oldest first. */
+function historyOf(name) {
+  const files = readdirSync('schemas/history').filter((file) => file.startsWith(`${name}-`));
+  files.sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
+  return files.map((file) => compact(join('schemas/history', file)));
+}
+
+/** The name, version and licence of each package that has code among these files. */
+function licencesOf(files) {
+  const folders = new Set(files.flatMap((file) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []));
+  return [...folders].sort().map((folder) => {
+    const { name, version, license } = JSON.parse(read(join(folder, 'package.json')));
+    const texts = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+    return [`${name} ${version} (${license})`, ...texts.map((file) => read(join(folder, file)))].join('\n\n');
+  });
+}
+
+/** An exporter's thread, with all that it imports, as the text of one script. */
+async function embedThread(exporter) {
+  const { outputFiles, metafile } = await build({
+    entryPoints: [`exporters/${exporter}/thread.ts`],
+    bundle: true,
+    platform: 'node',
+    target: 'node20',
+    // Packages that also come as ES modules then lose what the thread does not use.
+    mainFields: ['module', 'main'],
+    minifyWhitespace: true,
+    legalComments: 'none',
+    metafile: true,
+    write: false,
+  });
+  const licences = licencesOf(Object.keys(Object.values(metafile.outputs)[0].inputs));
+  writeModule(`exporters/${exporter}/thread.generated.ts`, { THREAD_SCRIPT: outputFiles[0].text });
+  writeFileSync(`exporters/${exporter}/thread.generated.licences.txt`, licences.join('\n\n'));
+}
+
+writeModule('src/formats/schemas.generated.ts', {
+  ENTRY_SCHEMA: compact('schemas/entry.avsc'),
+  ENTRY_HISTORY: historyOf('entry'),
+  NOTICE_SCHEMA: compact('schemas/notice.avsc'),
+  NOTICE_HISTORY: historyOf('notice'),
+});
+writeModule('receivers/otlp/proto.generated.ts', { OTLP_PROTO: read('schemas/otlp.proto') });
+writeModule('src/cli/version.generated.ts', { VERSION: JSON.parse(read('package.json')).version });
+await Promise.all(['kafka', 'otlp'].map(embedThread));

@@ -1,0 +1,88 @@
+import { Worker } from 'node:worker_threads';
+import { Channel } from '../../support/channel.js';
+import { unlessAborted } from '../../support/deadline.js';
+import { ignore, messageOf } from '../../support/errors.js';
+import type { Batch, ExportContext, Exporter, Refusal } from '../contracts.js';
+import { encodedEntries } from './exported-batch.js';
+import type { PostedBatch } from './serve-exports.js';
+
+interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
+  /**
+   * The text of a script that calls `serveExports`, with all that it imports. So the thread loads no file and resolves
+   * no package, and runs alike in a bundle, in a traced deployment and under every package manager.
+   */
+  script: string;
+  config: unknown;
+  /** Serves what the script asks of the application's thread. */
+  answer?: () => unknown;
+}
+
+/**
+ * Runs an exporter's work in a worker thread. There its client takes no time from the application, meets none of its
+ * instrumentation, cannot keep its process alive, and can be stopped for certain.
+ */
+export class ThreadExporter implements Exporter {
+  readonly takesSpans: boolean;
+  readonly takesNotices: boolean;
+  readonly batchBytes: number | undefined;
+  #running: { worker: Worker; channel: Channel<PostedBatch, readonly Refusal[]> } | undefined;
+
+  constructor(
+    readonly id: string,
+    private readonly options: ThreadOptions,
+  ) {
+    this.takesSpans = options.takesSpans ?? false;
+    this.takesNotices = options.takesNotices ?? false;
+    this.batchBytes = options.batchBytes;
+  }
+
+  /** The thread loads its client while the application goes on, so the first batch does not wait for that. */
+  open(): void {
+    this.#running ??= this.#spawn();
+  }
+
+  async export(batch: Batch, { signal }: ExportContext): Promise<readonly Refusal[]> {
+    signal.throwIfAborted();
+    this.#running ??= this.#spawn();
+    const { bytes, count } = encodedEntries(batch);
+    const { buffer: avro } = new Uint8Array(bytes);
+    try {
+      return await unlessAborted(
+        this.#running.channel.call({ avro, count, spans: batch.spans, notices: batch.notices }, [avro]),
+        signal,
+      );
+    } catch (error) {
+      if (signal.aborted) await this.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    const { worker, channel } = this.#running ?? {};
+    this.#running = undefined;
+    channel?.abandon('its thread was stopped');
+    await worker?.terminate();
+  }
+
+  #spawn(): { worker: Worker; channel: Channel<PostedBatch, readonly Refusal[]> } {
+    const worker = new Worker(this.options.script, {
+      eval: true,
+      workerData: this.options.config,
+      // Its garbage is mostly small buffers, whose memory only a collection frees.
+      resourceLimits: { maxYoungGenerationSizeMb: 12 },
+      // The application's preloaded modules must not start a second time. kafkajs sets timers that newer Nodes warn of.
+      execArgv: ['--no-warnings'],
+      env: { ...process.env, NODE_OPTIONS: '' },
+      // Otherwise Node pipes them to the process's own, and then a failed write there ends the process.
+      stdout: true,
+      stderr: true,
+    });
+    const channel = new Channel<PostedBatch, readonly Refusal[]>(worker, this.options.answer ?? ignore);
+    worker.on('error', (error) => {
+      if (this.#running?.worker === worker) this.#running = undefined;
+      channel.abandon(`its thread failed: ${messageOf(error)}`);
+    });
+    worker.unref();
+    return { worker, channel };
+  }
+}
