@@ -1,6 +1,7 @@
-// Turns what the package would otherwise load by path into modules, so that bundlers and file tracers find it.
-// `npm run build` runs this before the compiler. The modules are named *.generated.ts, and git ignores them.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+// Puts all that the package would otherwise look up at run time where bundlers and file tracers find it: the schemas,
+// the exporters' threads and the addon for file locks. `npm run build` runs this before the compiler.
+// What it writes is named *.generated.*, and git ignores that.
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
@@ -32,7 +33,7 @@ function licencesOf(files) {
   });
 }
 
-/** An exporter's thread, with all that it imports, as the text of one script. */
+/** Embeds an exporter's thread, with all that it imports, as the text of one script. Gives the files that it has. */
 async function embedThread(exporter) {
   const { outputFiles, metafile } = await build({
     entryPoints: [`exporters/${exporter}/thread.ts`],
@@ -46,9 +47,24 @@ async function embedThread(exporter) {
     metafile: true,
     write: false,
   });
-  const licences = licencesOf(Object.keys(Object.values(metafile.outputs)[0].inputs));
   writeModule(`exporters/${exporter}/thread.generated.ts`, { THREAD_SCRIPT: outputFiles[0].text });
-  writeFileSync(`exporters/${exporter}/thread.generated.licences.txt`, licences.join('\n\n'));
+  return Object.keys(Object.values(metafile.outputs)[0].inputs);
+}
+
+/** Copies the addon's builds beside src/support/locks.ts, and beside its compiled form. Gives the originals. */
+function copyLockAddon() {
+  const platforms = ['darwin', 'linux', 'win32'].flatMap((system) => [`${system}-arm64`, `${system}-x64`]);
+  mkdirSync('dist/src/support', { recursive: true });
+  return platforms.map((platform) => {
+    const original = `node_modules/fs-native-extensions/prebuilds/${platform}/fs-native-extensions.node`;
+    for (const folder of ['src/support', 'dist/src/support']) {
+      const copy = `${folder}/locks.generated.${platform}.node`;
+      // A process that has the old copy loaded would crash if its bytes changed under it.
+      rmSync(copy, { force: true });
+      copyFileSync(original, copy);
+    }
+    return original;
+  });
 }
 
 writeModule('src/formats/schemas.generated.ts', {
@@ -59,4 +75,5 @@ writeModule('src/formats/schemas.generated.ts', {
 });
 writeModule('receivers/otlp/proto.generated.ts', { OTLP_PROTO: read('schemas/otlp.proto') });
 writeModule('src/cli/version.generated.ts', { VERSION: JSON.parse(read('package.json')).version });
-await Promise.all(['kafka', 'otlp'].map(embedThread));
+const embedded = [...(await embedThread('kafka')), ...(await embedThread('otlp')), ...copyLockAddon()];
+writeFileSync('dist/THIRD-PARTY-LICENCES.txt', licencesOf(embedded).join('\n\n'));

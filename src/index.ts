@@ -1,3 +1,5 @@
+import './support/bundled-require.js';
+
 export type {
   ApprovalMemory,
   ApprovalRedactor,

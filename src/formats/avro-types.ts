@@ -1,4 +1,5 @@
 /** Types that mend where avsc would change or trust a value. The tests of `avro.ts` show each fault. */
+import '../support/bundled-require.js';
 import avro from 'avsc';
 import { setMember } from '../record/json.js';
 

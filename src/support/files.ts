@@ -22,17 +22,19 @@ export function unlessMissing(error: unknown): undefined {
 
 export const syncData = (fd: number): Promise<void> => oneOfThree(() => promisify(fs.fdatasync)(fd));
 
+/** By descriptor, since the file handles of Yarn's Plug'n'Play have no `sync`. */
+const syncAll = (fd: number): Promise<void> => oneOfThree(() => promisify(fs.fsync)(fd));
+
 async function withFile(opening: Promise<FileHandle>, work: (file: FileHandle) => Promise<void>): Promise<void> {
   const file = await opening;
   await work(file).finally(() => file.close());
 }
 
-export const syncFile = (path: string): Promise<void> =>
-  withFile(open(path, 'r+'), (file) => oneOfThree(() => file.sync()));
+export const syncFile = (path: string): Promise<void> => withFile(open(path, 'r+'), (file) => syncAll(file.fd));
 
 /** Makes the creation, renaming or removal of a directory's files durable. */
 export async function syncDirectory(path: string): Promise<void> {
-  if (CAN_SYNC_DIRECTORIES) await withFile(open(path, 'r'), (folder) => oneOfThree(() => folder.sync()));
+  if (CAN_SYNC_DIRECTORIES) await withFile(open(path, 'r'), (folder) => syncAll(folder.fd));
 }
 
 /** The directories that must be synced after a recursive `mkdir` of `path`, which gave `firstMade`. */

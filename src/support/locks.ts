@@ -3,8 +3,8 @@
  * Windows it bars even its owner's other handles from reading the file.
  */
 import { closeSync, constants, fstatSync, openSync, rmSync } from 'node:fs';
-import module from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { ConfigError } from './config.js';
 import { codeOf } from './errors.js';
 
@@ -22,27 +22,33 @@ const POLL_MS = 2;
 let addon: Addon | undefined;
 
 /**
- * The package's own loader computes the path, which hides the file from tools that trace a deployment. It also refuses
- * Alpine, although the Linux builds use only calls that musl has. So each build is named here.
+ * The builds of fs-native-extensions, which `npm run build` copies here. That package's own loader computes the path,
+ * which hides the file from the tools that trace or bundle a deployment. It also refuses Alpine, although the Linux
+ * builds use only calls that musl has.
  */
-function loadAddon(): Addon {
-  const require = module.createRequire(import.meta.url ?? __filename);
-  switch (`${process.platform}-${process.arch}`) {
-    case 'linux-x64':
-      return require('fs-native-extensions/prebuilds/linux-x64/fs-native-extensions.node');
-    case 'linux-arm64':
-      return require('fs-native-extensions/prebuilds/linux-arm64/fs-native-extensions.node');
-    case 'darwin-x64':
-      return require('fs-native-extensions/prebuilds/darwin-x64/fs-native-extensions.node');
+function addonFor(platform: string): URL {
+  switch (platform) {
     case 'darwin-arm64':
-      return require('fs-native-extensions/prebuilds/darwin-arm64/fs-native-extensions.node');
-    case 'win32-x64':
-      return require('fs-native-extensions/prebuilds/win32-x64/fs-native-extensions.node');
+      return new URL('./locks.generated.darwin-arm64.node', import.meta.url);
+    case 'darwin-x64':
+      return new URL('./locks.generated.darwin-x64.node', import.meta.url);
+    case 'linux-arm64':
+      return new URL('./locks.generated.linux-arm64.node', import.meta.url);
+    case 'linux-x64':
+      return new URL('./locks.generated.linux-x64.node', import.meta.url);
     case 'win32-arm64':
-      return require('fs-native-extensions/prebuilds/win32-arm64/fs-native-extensions.node');
+      return new URL('./locks.generated.win32-arm64.node', import.meta.url);
+    case 'win32-x64':
+      return new URL('./locks.generated.win32-x64.node', import.meta.url);
     default:
-      throw new Error('it has no build for this platform');
+      throw new Error(`it has no build for ${platform}`);
   }
+}
+
+function loadAddon(): Addon {
+  const loaded = { exports: {} };
+  process.dlopen(loaded, fileURLToPath(addonFor(`${process.platform}-${process.arch}`).href));
+  return loaded.exports as Addon;
 }
 
 /** Loads on first use, since only disks need it. Throws `LocksUnavailable`. */
@@ -52,7 +58,7 @@ function lockAddon(): Addon {
     return addon;
   } catch (cause) {
     const fix = 'In a bundler, mark verdictlog as external, or give the pipeline `directory: false`';
-    throw new LocksUnavailable(`file locks need the addon of fs-native-extensions, which does not load. ${fix}`, {
+    throw new LocksUnavailable(`file locks need a native addon, which does not load. ${fix}`, {
       cause,
     });
   }

@@ -1,3 +1,4 @@
+import '../support/bundled-require.js';
 import {
   type Attributes,
   type Context,

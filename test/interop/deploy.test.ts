@@ -76,8 +76,8 @@ const BANNER = { js: "import { createRequire } from 'node:module'; const require
 
 test.each([
   ['CommonJS', 'app.cjs', {}],
-  ['an ES module', 'app.mjs', { format: 'esm', banner: BANNER }],
-  ['a minified ES module', 'app.mjs', { format: 'esm', banner: BANNER, minify: true }],
+  ['an ES module', 'app.mjs', { format: 'esm' }],
+  ['a minified ES module with the usual banner', 'app.mjs', { format: 'esm', banner: BANNER, minify: true }],
 ])('bundled by esbuild as %s, it delivers with no addon', async (_, name, options) => {
   await expectDelivery(await bundled(name, options), ['--no-addons', name], false);
 });
@@ -90,7 +90,7 @@ test('a bundle that asks for a directory is told what to do', async () => {
     endpoint: 'http://127.0.0.1:9',
   });
   const { stderr } = await start(process.execPath, ['app.cjs', settings], { cwd: await bundled('app.cjs') }).ended;
-  expect(stderr).toMatch(/ConfigError: file locks need .* mark verdictlog as external, or .*directory: false/);
+  expect(stderr).toMatch(/file locks need .* mark verdictlog as external, or .*directory: false/);
 });
 
 test.each([false, 'state'])(
@@ -102,6 +102,20 @@ test.each([false, 'state'])(
     await expectDelivery(cwd, ['app.mjs'], directory);
   },
 );
+
+test.each([
+  ['pnpm', 'pnpm@10', []],
+  ['yarn', '@yarnpkg/cli-dist@4', ['--require', './.pnp.cjs', '--no-warnings', '--loader', './.pnp.loader.mjs']],
+])('installed by %s, it delivers from a spool on disk', async (command, manager, nodeOptions) => {
+  const cwd = scratch();
+  for (const [name, text] of Object.entries({ 'package.json': '{}', 'yarn.lock': '', 'app.mjs': APP }))
+    writeFileSync(join(cwd, name), text);
+  const registry = String(execFileSync('npm', ['config', 'get', 'registry'])).trim();
+  const env = { ...process.env, YARN_NPM_REGISTRY_SERVER: registry, YARN_GLOBAL_FOLDER: join(cwd, 'cache') };
+  const packages = [filesIn(project, '.tgz')[0], '@opentelemetry/api@1.9', 'ai@6', 'zod'];
+  execFileSync('npx', ['--yes', '--package', manager, command, 'add', ...packages], { cwd, env });
+  await expectDelivery(cwd, [...nodeOptions, 'app.mjs'], 'state');
+});
 
 test("a module that the application preloads does not start again in an exporter's thread", async () => {
   const cwd = join(project, 'preloading');
