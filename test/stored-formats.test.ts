@@ -1,13 +1,22 @@
 // The fixtures are never written anew: every later release must open them as they are.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { archiveExporter } from '../exporters/archive/index.js';
+import { Archive } from '../src/archive/archive.js';
+import { readPublicKey } from '../src/archive/keys.js';
+import { dueSegments } from '../src/archive/retention.js';
+import { ENTRY } from '../src/formats/avro.js';
+import { NOTICE } from '../src/formats/avro-notice.js';
 import { JsonlJournal } from '../src/index.js';
 import { MessageReader } from '../src/kafka/message-reader.js';
 import { storedEntry } from '../src/pipeline/admit/stored-entry.js';
-import { fixture, readLines } from './helpers/files.js';
+import { tryLock } from '../src/support/locks.js';
+import { send } from './exporters/contract.js';
+import { filesIn, fixture, jsonLines, readLines } from './helpers/files.js';
 import { collector, open } from './helpers/pipeline.js';
 import { cli } from './helpers/processes.js';
+import { entries, sequences } from './helpers/records.js';
 import { resumesFixture } from './helpers/sessions.js';
 
 test('a spool of format 1 is delivered, to each exporter from its cursor', async () => {
@@ -21,8 +30,8 @@ test('a spool of format 1 is delivered, to each exporter from its cursor', async
 test('a journal of format 1 is resumed, with its decisions and its approval', () =>
   resumesFixture(new JsonlJournal(join(fixture('journal-1'), 'run.jsonl'))));
 
-test('an Avro message of format 1 is read', async () => {
-  const folder = fixture('message-1');
+test.each([1, 2])('an Avro message of schema %d is read', async (version) => {
+  const folder = fixture(`message-${version}`);
   const [{ value }] = await new MessageReader().read([{ value: readFileSync(join(folder, 'message.avro')) }]);
   expect([storedEntry(value)]).toEqual(readLines(join(folder, 'entry.json')));
 });
@@ -36,4 +45,54 @@ test('an archive and a bundle of format 1 verify', async () => {
   );
   expect(await run('verify bundle.json --key key.pub')).toMatchObject(passes(/ held +2 /));
   expect((await run('query archive --session open --format jsonl')).stdout.trim().split('\n')).toHaveLength(3);
+});
+
+test('a spool of format 1 is left alone while a process of that release has its cursor locked', async () => {
+  const [directory, all] = [fixture('spool-1'), collector('all')];
+  const unlock = tryLock(filesIn(join(directory, 'spool/records'), '0.cursor')[0]);
+  await (await open({ directory, exporters: [all] })).audit.shutdown();
+  unlock();
+  expect(all.entries).toEqual([]);
+});
+
+test('a spool of format 2 is delivered', async () => {
+  const [directory, all] = [fixture('spool-2'), collector('all')];
+  await (await open({ directory, exporters: [all] })).audit.shutdown();
+  expect([all.entries, all.entries.length]).toEqual([readLines(join(directory, 'entries.jsonl')), 2]);
+});
+
+test('an archive and a bundle of format 2 verify', async () => {
+  const cwd = fixture('archive-2');
+  for (const [what, pattern] of Object.entries({ archive: /Entries: 2\./, 'bundle.json': / held +1 / }))
+    expect(await cli(['verify', what, '--key', 'key.pub'], { cwd })).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(pattern),
+    });
+});
+
+test('an archive of format 1 with other spellings of time verifies by its own rule, and is searched by the true times', async () => {
+  const cwd = fixture('archive-1-times');
+  const run = (line) => cli(line.split(' '), { cwd });
+  expect((await run('verify archive --key key.pub')).stdout).toContain('Verified');
+  expect(sequences(jsonLines((await run('query archive --until 2026-03-02 --format jsonl')).stdout))).toEqual([0, 1]);
+  expect((await run('report archive --until 2026-03-02')).stdout).toContain('2026-03-01 09:00:00');
+  // Its hold covers the day on which the entries arrived.
+  expect(await dueSegments(Archive.load(join(cwd, 'archive')), '0s')).toMatchObject([{ heldBy: 1 }]);
+});
+
+test('schemas/history ends with the schemas that this release writes', () => {
+  for (const { history, canonical } of [ENTRY, NOTICE]) expect(history.at(-1)).toBe(canonical);
+});
+
+test('an archive of format 1 takes new entries, in a segment of their own, and one bundle proves both', async () => {
+  const cwd = fixture('archive-1-times');
+  const run = (line) => cli(line.split(' '), { cwd });
+  // The key that signed the fixture has a seed of 32 ones.
+  const { label } = readPublicKey(join(cwd, 'key.pub'));
+  writeFileSync(join(cwd, 'key'), `PRIVATE+KEY+${label}+${Buffer.alloc(33, 1).toString('base64')}`);
+  const exporter = archiveExporter({ directory: join(cwd, 'archive'), key: join(cwd, 'key') });
+  await send(exporter, entries(1, 3, { session_id: 's' })).finally(() => exporter.close());
+  expect((await run('verify archive --key key.pub')).stdout).toContain('Entries: 4. Segments: 2.');
+  await run('prove archive --session s --out bundle.json');
+  expect((await run('verify bundle.json --key key.pub')).stdout.match(/ input /g)).toHaveLength(4);
 });

@@ -52,7 +52,6 @@ async def main():
 
     transfers = [("transfer", {"amount": amount}) for amount in (900, 500, 200, 100, 50)]
     for tool, args in [("lookup", {"ssn": "000-12-3456"}), *transfers]:
-        # The identity hashes this id, which no entry has. Were it predictable, short arguments could be guessed.
         call_id = uuid.uuid4().hex
         attributes = {
             "gen_ai.operation.name": "execute_tool",

@@ -29,8 +29,18 @@ export const fileSchema = z.strictObject({
 
 /** The event loop gets a turn after this many entries. */
 const SLICE = 200;
+const NEWLINE = 0x0a;
 
-const toLines = (lines: string[]): Buffer => Buffer.from([...lines, ''].join('\n'));
+/** Line by line, since one character outside Latin-1 would make a joined text far slower to encode (measured). */
+function toLines(lines: string[]): Buffer {
+  const bytes = Buffer.allocUnsafe(lines.reduce((sum, line) => sum + Buffer.byteLength(line) + 1, 0));
+  let end = 0;
+  for (const line of lines) {
+    end += bytes.write(line, end);
+    end = bytes.writeUInt8(NEWLINE, end);
+  }
+  return bytes;
+}
 
 export class FileExporter implements Exporter {
   readonly takesNotices: boolean;

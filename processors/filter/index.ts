@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Factory, Processor } from '../../src/pipeline/contracts.js';
+import { type Factory, type Processor, trust } from '../../src/pipeline/contracts.js';
 import { withoutPlace } from '../../src/record/notice.js';
 import { cutId } from '../../src/record/text.js';
 import {
@@ -38,13 +38,13 @@ function create({ decisions, points, modes, reasons, facts, spans }: z.output<ty
     (modes?.includes(record.mode) ?? true) &&
     isReason(record.verdict.reason) &&
     wantedFacts.every(([name, values]) => values.includes(given[name] as string));
-  return (batch) => ({
+  return trust((batch) => ({
     entries: batch.entries.filter(passes),
     spans: spans === 'keep' ? batch.spans : [],
 
     // A notice has no facts, so it may be about another tenant's session.
     notices: wantedFacts.length > 0 ? batch.notices?.map(withoutPlace) : batch.notices,
-  });
+  }));
 }
 
 export const factory: Factory<Processor, typeof schema> = { type: 'filter', schema, create };

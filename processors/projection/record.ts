@@ -192,8 +192,15 @@ export function projectFacts(value: unknown): Facts {
 
 const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d{1,9})?Z$/;
 
+/** Neighbouring entries mostly have the same time, and checking one costs as much as projecting a record (measured). */
+let lastUtcTime = new Date(0).toISOString();
+
 function utcTime(value: unknown, member: string): string {
-  if (typeof value === 'string' && UTC_TIME.test(value) && !Number.isNaN(Date.parse(value))) return value;
+  if (value === lastUtcTime) return lastUtcTime;
+  if (typeof value === 'string' && UTC_TIME.test(value) && !Number.isNaN(Date.parse(value))) {
+    lastUtcTime = value;
+    return value;
+  }
   throw new MalformedRecord(member, 'a time in UTC, such as 2027-01-31T09:00:00.000Z');
 }
 

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Factory, Processor } from '../../src/pipeline/contracts.js';
+import { type Factory, type Processor, trust } from '../../src/pipeline/contracts.js';
 import { parseConfig } from '../../src/support/config.js';
 import { keySchema as schema } from '../../src/support/key-config.js';
 import { Pseudonyms } from './pseudonyms.js';
@@ -8,11 +8,11 @@ export type PseudonymiseOptions = z.input<typeof schema>;
 
 function create(key: string): Processor {
   const pseudonyms = new Pseudonyms(key);
-  return ({ entries, spans, notices }) => ({
+  return trust(({ entries, spans, notices }) => ({
     entries: entries.map((entry) => pseudonyms.entry(entry)),
     spans: spans.map((span) => pseudonyms.span(span)),
     notices: notices?.map((notice) => pseudonyms.notice(notice)),
-  });
+  }));
 }
 
 export const factory: Factory<Processor, typeof schema> = { type: 'pseudonymise', schema, create };

@@ -1,5 +1,5 @@
-import { createHmac, createSecretKey, type KeyObject } from 'node:crypto';
 import { EVENT, eventAttributes } from '../../src/record/event.js';
+import { hmacWith } from '../../src/record/hmac.js';
 import type { Notice } from '../../src/record/notice.js';
 import { GEN_AI } from '../../src/record/semconv.js';
 import type { SpanAttributes, SpanData } from '../../src/record/span.js';
@@ -16,11 +16,11 @@ const REMEMBERED = 4096;
 
 /** One value has one pseudonym in every field. What it is given stays unchanged, since other pipelines share it. */
 export class Pseudonyms {
-  readonly #key: KeyObject;
+  readonly #hmac: (text: string) => string;
   readonly #recent = new Map<string, string>();
 
   constructor(key: string) {
-    this.#key = createSecretKey(key, 'ascii');
+    this.#hmac = hmacWith(key);
   }
 
   entry(entry: Entry): Entry {
@@ -68,7 +68,7 @@ export class Pseudonyms {
     if (isPseudonym(value)) return value;
     let pseudonym = this.#recent.get(value);
     if (pseudonym === undefined) {
-      pseudonym = `${PREFIX}${createHmac('sha256', this.#key).update(value).digest('hex').slice(0, 32)}`;
+      pseudonym = `${PREFIX}${this.#hmac(value).slice(0, 32)}`;
       if (this.#recent.size >= REMEMBERED) this.#recent.clear();
       this.#recent.set(value, pseudonym);
     }

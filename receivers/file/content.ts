@@ -12,7 +12,7 @@ export interface Content {
   readonly isCompressed: boolean;
   /** Whether its gzip data breaks off, as while it is being written. */
   readonly isCut: boolean;
-  /** Gives fewer bytes at the end. */
+  /** Gives fewer bytes at the end. They are valid until the next call. */
   read(offset: number, length: number): Promise<Buffer>;
   close(): void;
 }
@@ -93,7 +93,12 @@ export async function contentOf(fd: number): Promise<Content> {
     return content;
   }
   const { size } = fstatSync(fd);
-  const read = async (offset: number, length: number): Promise<Buffer> =>
-    readAt(fd, offset, Math.max(0, Math.min(length, size - offset)));
+  // One buffer serves every read, since only a full collection would free those that outlive an acknowledgement.
+  let buffer = Buffer.alloc(0);
+  const read = async (offset: number, wanted: number): Promise<Buffer> => {
+    const length = Math.max(0, Math.min(wanted, size - offset));
+    if (buffer.length < length) buffer = Buffer.allocUnsafe(length);
+    return buffer.subarray(0, readSync(fd, buffer, 0, length, offset));
+  };
   return { size, isCompressed: false, isCut: false, read, close: ignore };
 }

@@ -24,6 +24,16 @@ export interface Batch {
  */
 export type Processor = (batch: Batch) => Batch;
 
+const trusted = new WeakSet<Processor>();
+
+/** For the built-in processors, which never change what they get and give back only sound items. It saves two copies. */
+export function trust(processor: Processor): Processor {
+  trusted.add(processor);
+  return processor;
+}
+
+export const isTrusted = (processor: Processor): boolean => trusted.has(processor);
+
 export interface ExportContext {
   /** Aborts when the pipeline stops waiting for this call. The exporter then sends nothing more for it. */
   readonly signal: AbortSignal;

@@ -1,4 +1,5 @@
-import { createHmac, createSecretKey, hash, type KeyObject } from 'node:crypto';
+import { hash } from 'node:crypto';
+import { hmacWith } from './hmac.js';
 import { canonicalRecord } from './id.js';
 import type { InterceptionRecord } from './types.js';
 
@@ -14,12 +15,12 @@ export function hasUnkeyedIdentity(record: InterceptionRecord): boolean {
 
 /** Replaces identities with a keyed hash of them, so that only those who hold the key can check a guess at the content. */
 export class IdentityKey {
-  readonly #secret: KeyObject;
+  readonly #hmac: (text: string) => string;
   /** Names the key, and tells nothing of it. */
   readonly #provider: string;
 
   constructor(secret: string) {
-    this.#secret = createSecretKey(secret, 'ascii');
+    this.#hmac = hmacWith(secret);
     this.#provider = `keyed-${this.#hmac('verdictlog identity key').slice(0, 8)}`;
   }
 
@@ -33,10 +34,6 @@ export class IdentityKey {
     record.input_identity = input && this.keyed(input);
     record.enforced_identity = enforced === input ? record.input_identity : enforced && this.keyed(enforced);
     record.identity_provider = SHORT_PROVIDER.test(provider ?? '') ? `${this.#provider}-${provider}` : this.#provider;
-  }
-
-  #hmac(text: string): string {
-    return createHmac('sha256', this.#secret).update(text).digest('hex');
   }
 }
 

@@ -7,7 +7,7 @@ import { EMPTY_BATCH, type EncodedBatch, packJson } from '../../formats/encoded-
 import { type Notice, withoutPlace } from '../../record/notice.js';
 import type { Entry, FactName } from '../../record/types.js';
 import { messageOf, swallowRejection } from '../../support/errors.js';
-import type { Batch, Processor } from '../contracts.js';
+import { type Batch, isTrusted, type Processor } from '../contracts.js';
 import { checkedEntry } from './stored-entry.js';
 
 export interface Admitted {
@@ -56,6 +56,12 @@ function callIsolating(processor: Processor, given: Batch, failures: Failures): 
   }
 }
 
+/** The first step. A processor may change entries in place, and other pipelines and the watch read them too. */
+const copy: Processor = ({ entries, spans }) => ({
+  entries: entries.map(projectEntry),
+  spans: spans.map(checkSpanShape),
+});
+
 /** Projection passes over a fact that is no text. From a processor that is a mistake, which must not go unseen. */
 function checkProcessed(entry: Entry): Entry {
   const checked = checkedEntry(entry);
@@ -93,12 +99,13 @@ function encoded({ entries, spans }: Batch): Admitted {
   };
 }
 
-/** Never throws. The processors get copies of the entries, since other pipelines and the watch read them too. */
+/** Never throws, and leaves what it is given unchanged. */
 export function processAndEncode(processors: readonly Processor[], given: Batch): Admitted {
   if (processors.length === 0) return encoded(given);
   const failures: Failures = { cause: undefined, entryIds: [], spans: 0 };
-  let batch: Batch = { entries: given.entries.map(projectEntry), spans: given.spans.map(checkSpanShape) };
-  for (const processor of [...processors, check]) batch = callIsolating(processor, batch, failures);
+  const steps = processors.every(isTrusted) ? processors : [copy, ...processors, check];
+  let batch = given;
+  for (const processor of steps) batch = callIsolating(processor, batch, failures);
   const admitted = encoded(batch);
   if (failures.cause !== undefined) {
     const entries = failedAmong(given.entries, batch.entries, failures);
