@@ -94,5 +94,5 @@ test('an archive of format 1 takes new entries, in a segment of their own, and o
   await send(exporter, entries(1, 3, { session_id: 's' })).finally(() => exporter.close());
   expect((await run('verify archive --key key.pub')).stdout).toContain('Entries: 4. Segments: 2.');
   await run('prove archive --session s --out bundle.json');
-  expect((await run('verify bundle.json --key key.pub')).stdout.match(/ input /g)).toHaveLength(4);
+  expect((await run('verify bundle.json --key key.pub')).stdout.match(/ (input|pre_tool_call) /g)).toHaveLength(4);
 });

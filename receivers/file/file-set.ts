@@ -2,28 +2,46 @@ import { readdirSync, type Stats, statSync } from 'node:fs';
 import { basename, dirname, join, parse, posix, relative, resolve, sep } from 'node:path';
 import picomatch from 'picomatch';
 import { globSync } from 'tinyglobby';
-import { unlessMissing } from '../../src/support/files.js';
+import { codeOf } from '../../src/support/errors.js';
 
 /** The number or the date that rotation puts into a name. */
 const STAMP = /^[._-]\d[\d._:TZ-]*$/;
+/** In the middle of a name, as in `agent-2.jsonl`, such a number may just as well name another writer's file. */
+const SMALL_NUMBER = /^[_-]\d{1,5}$/;
 
 export interface ListedFile {
   path: string;
   stats: Stats;
   /** The name under which its writer opens it. It differs from `path` once the file has been rotated. */
   livePath: string;
+  /** Its name alone does not tell whether it is a rotated file of `livePath`, or a stranger's. */
+  isDoubtful: boolean;
 }
 
+type Origin = Pick<ListedFile, 'livePath' | 'isDoubtful'>;
+
 /** The names that `audit.jsonl.1`, `audit-2027-01-02.jsonl` or either with `.gz` may have had before its rotation. */
-function namesBeforeRotation(path: string): string[] {
+function originsOf(path: string): Origin[] {
   const plain = path.replace(/\.gz$/, '');
   const { dir, base, name, ext } = parse(plain);
-  const names = plain === path ? [] : [base];
+  const origins: Origin[] = plain === path ? [] : [{ livePath: plain, isDoubtful: false }];
   for (const { index } of base.matchAll(/[._-]\d/g)) {
-    if (STAMP.test(base.slice(index))) names.push(base.slice(0, index));
-    if (STAMP.test(name.slice(index))) names.push(name.slice(0, index) + ext);
+    if (STAMP.test(base.slice(index))) origins.push({ livePath: join(dir, base.slice(0, index)), isDoubtful: false });
+    const infix = name.slice(index);
+    const isDoubtful = plain === path && SMALL_NUMBER.test(infix);
+    if (STAMP.test(infix)) origins.push({ livePath: join(dir, name.slice(0, index) + ext), isDoubtful });
   }
-  return names.map((earlier) => join(dir, earlier));
+  return origins;
+}
+
+/** Gives `undefined` for a place that is not there or not open to us, so that it hides no other. */
+function ifReachable<Result>(look: () => Result): Result | undefined {
+  try {
+    return look();
+  } catch (error) {
+    if (['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'ELOOP'].includes(codeOf(error) ?? '')) return undefined;
+    throw error;
+  }
 }
 
 /** A path, or a glob pattern. A path that only looks like a pattern still names its file. */
@@ -56,12 +74,7 @@ class Pattern {
   /** The files that match, and the files beside them. */
   candidates(): string[] {
     const folder = dirname(this.#literal);
-    let names: string[];
-    try {
-      names = readdirSync(folder);
-    } catch (error) {
-      names = unlessMissing(error) ?? [];
-    }
+    const names = ifReachable(() => readdirSync(folder)) ?? [basename(this.#literal)];
     const beside = names.map((name) => join(folder, name));
     if (this.#glob === undefined) return beside;
     const globs = [this.#glob, posix.join(posix.dirname(this.#glob), '*')];
@@ -87,7 +100,7 @@ export class FileSet {
   }
 
   has(path: string): boolean {
-    return this.#livePathOf(path, new Set()) !== undefined;
+    return this.#originOf(path, new Set())?.isDoubtful === false;
   }
 
   /** Synchronous, so that few renames can fall between reading a folder and looking at its files. */
@@ -95,9 +108,9 @@ export class FileSet {
     const paths = new Set(this.#included.flatMap((pattern) => pattern.candidates()));
     const files: ListedFile[] = [];
     for (const path of paths) {
-      const livePath = this.#livePathOf(path, paths);
-      const stats = livePath === undefined ? undefined : statSync(path, { throwIfNoEntry: false });
-      if (livePath !== undefined && stats?.isFile()) files.push({ path, stats, livePath });
+      const origin = this.#originOf(path, paths);
+      const stats = origin && ifReachable(() => statSync(path));
+      if (origin && stats?.isFile()) files.push({ path, stats, ...origin });
     }
     return files;
   }
@@ -110,13 +123,12 @@ export class FileSet {
     return this.#excluded.some((pattern) => pattern.matches(path));
   }
 
-  #livePathOf(path: string, present: ReadonlySet<string>): string | undefined {
+  #originOf(path: string, present: ReadonlySet<string>): Origin | undefined {
     if (this.#isExcluded(path)) return undefined;
-    const earlier = /\d|\.gz$/.test(basename(path))
-      ? namesBeforeRotation(path).filter((name) => this.#isNamed(name))
-      : [];
-    if (!this.#isNamed(path)) return earlier[0];
-    // Under `*.jsonl`, `worker-1.jsonl` is a file of its own, unless there is a `worker.jsonl`.
-    return earlier.find((name) => present.has(name)) ?? path;
+    const origins = originsOf(path).filter(({ livePath }) => this.#isNamed(livePath));
+    if (!this.#isNamed(path)) return origins[0];
+    // A pattern such as `*.jsonl` names rotated files too. Only the file that they came from, beside them, tells.
+    const rotatedFrom = origins.find(({ livePath, isDoubtful }) => !isDoubtful && present.has(livePath));
+    return rotatedFrom ?? { livePath: path, isDoubtful: false };
   }
 }

@@ -13,8 +13,8 @@ import type { FileSet } from './file-set.js';
 import { isLive, type KnownFile, KnownFiles } from './known-files.js';
 import { hasTail, type Lines, positionAt, readHead, readLines } from './position.js';
 
-/** A rotated file that has not changed for this long is finished, even if it ends in the middle of a line or of its gzip. */
-const FINISHED_AFTER_MS = 5000;
+/** A rotated file that has not changed for this long is reported if it ends in the middle of a line or of its gzip. */
+const QUIET_MS = 5000;
 
 /** Resolves when the pipelines have the lines. If it rejects, they come again. */
 export type TakeLines = (lines: Lines, path: string) => Promise<void>;
@@ -27,9 +27,9 @@ export class Follower {
   constructor(
     private readonly set: FileSet,
     bookmarks: readonly Bookmark[],
-    private readonly intake: Pick<Intake, 'lose' | 'warn'>,
+    private readonly intake: Pick<Intake, 'lose' | 'refuse' | 'warn'>,
   ) {
-    this.files = new KnownFiles(bookmarks);
+    this.files = new KnownFiles(bookmarks, (message) => intake.warn(message));
   }
 
   /** Looks for new, renamed and deleted files. It may be called at any time, also while lines are being taken. */
@@ -108,9 +108,8 @@ export class Follower {
     signal: AbortSignal,
   ): Promise<'other text' | 'being compressed' | undefined> {
     const { bookmark } = file;
-    const isQuiet = performance.now() - file.changedAt > FINISHED_AFTER_MS;
+    const isQuiet = performance.now() - file.changedAt > QUIET_MS;
     if (content.isCut && !isQuiet) return 'being compressed';
-    const isFinished = content.isCompressed || (isQuiet && !wasLive);
     const head = await readHead(content);
     const isSameText =
       bookmark.position.offset === 0 ||
@@ -121,7 +120,7 @@ export class Follower {
     await this.#skipToFurthestCopy(file, content, relatives);
 
     for (;;) {
-      const lines = await readLines(content, bookmark.position, isFinished);
+      const lines = await readLines(content, bookmark.position);
       if (lines === 'other text') return this.#startAnew(file);
       if (!lines) break;
       const original = await this.#fileThatHas(lines, relatives);
@@ -133,8 +132,13 @@ export class Follower {
       this.files.isChanged = true;
       signal.throwIfAborted();
     }
-    // The end of a rotated file's last line may still come, so it is looked at again.
-    if (bookmark.position.offset < content.size && !wasLive) return undefined;
+    if (bookmark.position.offset < content.size && !wasLive) {
+      if (!isQuiet) return undefined;
+      // The position stays before the line, so it is still read if a slow writer ends it after all.
+      const place = `line ${bookmark.position.lines + 1} of ${bookmark.path}`;
+      this.intake.refuse(place, 'it breaks off, and its file has been rotated');
+      bookmark.seenBytes = bookmark.position.offset;
+    }
     if (content.isCut && !bookmark.hasCopy)
       this.intake.lose(
         1,

@@ -83,7 +83,10 @@ export class KnownFiles {
   readonly #byKey = new Map<string, KnownFile>();
   readonly #open = new Set<KnownFile>();
 
-  constructor(bookmarks: readonly Bookmark[]) {
+  constructor(
+    bookmarks: readonly Bookmark[],
+    private readonly warn: (message: string) => void,
+  ) {
     for (const bookmark of bookmarks) this.#add(known(bookmark));
   }
 
@@ -101,7 +104,7 @@ export class KnownFiles {
   update(listing: readonly ListedFile[]): void {
     const unlisted = new Set(this.#all);
     const newlyRotated: ListedFile[] = [];
-    for (const listed of listing) {
+    for (const listed of this.#withoutStrangers(listing)) {
       const { path, livePath, stats } = listed;
       let file = this.#byKey.get(keyOf(stats));
       if (file && isReborn(file, listed)) unlisted.add(this.detachText(file));
@@ -176,6 +179,18 @@ export class KnownFiles {
     for (const file of this.#open) this.#close(file);
   }
 
+  /** Files with doubtful names are rotated ones if a known file has been renamed to such a name. */
+  #withoutStrangers(listing: readonly ListedFile[]): ListedFile[] {
+    const isKnown = (listed: ListedFile): boolean => {
+      const file = this.#byKey.get(keyOf(listed.stats));
+      return file?.bookmark.livePath === listed.livePath && !isReborn(file, listed);
+    };
+    const proven = new Set(
+      listing.filter((listed) => listed.isDoubtful && isKnown(listed)).map(({ livePath }) => livePath),
+    );
+    return listing.filter(({ isDoubtful, livePath }) => !isDoubtful || proven.has(livePath));
+  }
+
   #isDue(file: KnownFile): boolean {
     const { bookmark, fd, state, missingSince } = file;
     if (missingSince !== undefined && fd === undefined) return false;
@@ -189,8 +204,13 @@ export class KnownFiles {
     if (stats) noteState(file, stats);
     // With none of its text in hand, nothing tells which of the compressed files it became.
     const isUnknown = bookmark.position.offset === 0 && !stats?.size;
-    if (isUnknown && successors.some(({ path }) => path.endsWith('.gz')))
+    if (isUnknown && successors.some(({ path }) => path.endsWith('.gz'))) {
+      if (!stats && bookmark.mayHaveMore) {
+        const doubt = 'It reads the compressed files that are there, and cannot tell whether older ones were deleted';
+        this.warn(`${bookmark.path} was rotated and compressed before any of it was read. ${doubt}`);
+      }
       Object.assign(bookmark, { seenBytes: 0, mayHaveMore: false, mayHideOthers: false });
+    }
     bookmark.mayHideOthers ||= isLive(file) && bookmark.mayHaveMore && successors.length > 0;
     this.isChanged ||= file.missingSince === undefined;
     file.missingSince ??= performance.now();

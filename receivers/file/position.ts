@@ -64,22 +64,19 @@ function countLines(bytes: Buffer): number {
 function endOfLines(bytes: Buffer, isAtEnd: boolean, isFinished: boolean): number {
   const end = bytes.lastIndexOf(NEWLINE) + 1;
   if (!isAtEnd) return end > 0 || bytes.length < LONGEST_LINE_BYTES ? end : bytes.length;
-  const isWhole = isFinished || isObject(parseJson(new TextDecoder().decode(bytes.subarray(end))));
+  const rest = new TextDecoder().decode(bytes.subarray(end));
+  const isWhole = isFinished || (end > 0 && rest.trim() === '') || isObject(parseJson(rest));
   return isWhole ? bytes.length : end;
 }
 
 /** The next lines, if there are any. One read takes them and the bytes before them, so a truncation cannot slip between. */
-export async function readLines(
-  content: Content,
-  from: Position,
-  isFinished: boolean,
-): Promise<Lines | 'other text' | undefined> {
+export async function readLines(content: Content, from: Position): Promise<Lines | 'other text' | undefined> {
   const before = Math.min(from.offset, HASHED_BYTES);
   for (let length = CHUNK_BYTES; ; length *= 2) {
     const all = await content.read(from.offset - before, before + length);
     if (before > 0 && digest(all.subarray(0, before)) !== from.tail) return 'other text';
     const isAtEnd = all.length < before + length;
-    const end = endOfLines(all.subarray(before), isAtEnd, isFinished);
+    const end = endOfLines(all.subarray(before), isAtEnd, content.isCompressed);
     if (end === 0 && isAtEnd) return undefined;
     if (end === 0) continue;
     const bytes = all.subarray(before, before + end);

@@ -1,8 +1,9 @@
 /** Ed25519 keys, in the text form of Go's `sumdb/note`. */
 import { createPrivateKey, createPublicKey, hash, type KeyObject, randomBytes, sign, verify } from 'node:crypto';
+import { rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { ConfigError } from '../support/config.js';
-import { codeOf, messageOf } from '../support/errors.js';
+import { codeOf, ignore, messageOf } from '../support/errors.js';
 import { makeDirectory, syncDirectory, writeAndSync } from '../support/files.js';
 import { readSecret } from '../support/secret.js';
 
@@ -82,9 +83,10 @@ export async function writeNewKey(path: string): Promise<SigningKey> {
   try {
     await writeAndSync(path, text, 'wx', 0o600);
   } catch (error) {
-    throw new ConfigError(
-      codeOf(error) === 'EEXIST' ? `${path} exists, and a key is never replaced` : messageOf(error),
-    );
+    if (codeOf(error) === 'EEXIST') throw new ConfigError(`${path} exists, and a key is never replaced`);
+    // An empty file, as a full disk leaves it, would be taken for a damaged key at the next start.
+    await rm(path, { force: true }).catch(ignore);
+    throw new ConfigError(`cannot write the key ${path}: ${messageOf(error)}`);
   }
   await writeAndSync(`${path}.pub`, `${key.publicKey.text}\n`, 'w');
   await syncDirectory(dirname(path));

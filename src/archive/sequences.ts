@@ -25,7 +25,7 @@ const BUFFERED_NUMBERS = 2 ** 20;
 const RUN = 4096;
 
 /** An entry is a row of numbers. The last two are there only when whole records are compared. */
-const COLUMN = { session: 0, sequence: 1, id: 2, placeAndRole: 3, content: 4, provider: 5 } as const;
+const COLUMN = { session: 0, sequence: 1, id: 2, placeAndRole: 3, content: 4, key: 5 } as const;
 const ROLE = { plain: 0, startup: 1, lastOfEarlierRun: 2 } as const;
 
 export class SequenceCheck {
@@ -36,7 +36,7 @@ export class SequenceCheck {
 
   /** Comparing ids alone is quicker, and takes one record that two keys have keyed for a conflict. */
   constructor(entries: number, compares: 'ids' | 'records' = 'ids') {
-    this.#width = compares === 'ids' ? COLUMN.content : COLUMN.provider + 1;
+    this.#width = compares === 'ids' ? COLUMN.content : COLUMN.key + 1;
     const count = Math.ceil((entries + 1) / ENTRIES_IN_BUCKET);
     const length = this.#width * Math.ceil(BUFFERED_NUMBERS / this.#width / count);
     this.#buckets = Array.from({ length: count }, () => ({ numbers: new Float64Array(length), length: 0 }));
@@ -48,7 +48,7 @@ export class SequenceCheck {
     const { sequence } = record;
     const role = beginsRun(record) ? ROLE.startup : ROLE.plain;
     const row = [nameNumber(record.session_id), sequence, hashNumber(id), place * 4 + role];
-    if (likeness) row.push(likeness.content, likeness.provider);
+    if (likeness) row.push(likeness.content, likeness.key);
     const run = Math.floor(sequence / RUN);
     this.#put(run, row);
     if (sequence % RUN === RUN - 1)
@@ -100,9 +100,9 @@ function judge(
   const likenessAt = (row: number): Likeness => ({
     id: at(row, COLUMN.id),
     content: at(row, COLUMN.content),
-    provider: at(row, COLUMN.provider),
+    key: at(row, COLUMN.key),
   });
-  const sortedBy = [COLUMN.session, COLUMN.sequence, COLUMN.content, COLUMN.provider, COLUMN.id, COLUMN.placeAndRole];
+  const sortedBy = [COLUMN.session, COLUMN.sequence, COLUMN.content, COLUMN.key, COLUMN.id, COLUMN.placeAndRole];
   const order = Uint32Array.from({ length: numbers.length / width }, (_, row) => row).sort((a, b) => {
     for (const column of sortedBy) if (at(a, column) !== at(b, column)) return at(a, column) - at(b, column);
     return 0;

@@ -105,7 +105,7 @@ function storedLikeness({ id, record }: Entry): Likeness {
   try {
     return likenessOf({ id, record: projectRecord(record) });
   } catch {
-    return { id: hashNumber(id), content: hashNumber(id), provider: 0 };
+    return { id: hashNumber(id), content: hashNumber(id), key: 0 };
   }
 }
 

@@ -100,7 +100,9 @@ export class PipelineIntake implements Intake {
       for (const pipeline of pipelines) pipeline.checkRoom();
       const { entries, origins, spans, notices, malformed } = this.#sort(arrival);
       const acknowledgements: PromiseLike<Loss[]>[] = [];
-      for (const pipeline of pipelines) acknowledgements.push(pipeline.accept(entries, spans));
+      // A full disk shows only when an append fails, so the pipeline that failed last is tried first.
+      const inOrder = pipelines.toSorted((a, b) => Math.sign(b.failedAt - a.failedAt) || 0);
+      for (const pipeline of inOrder) acknowledgements.push(pipeline.accept(entries, spans));
       for (const { watch } of pipelines) watch?.forward(notices);
       return { ids: entries.map(({ id }) => id), origins, malformed, acknowledgements };
     } catch (error) {

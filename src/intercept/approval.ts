@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../record/json.js';
+import { cloneJson, isObject, type JsonObject } from '../record/json.js';
 import type { InterceptionPoint } from '../record/types.js';
 import { within } from '../support/deadline.js';
 import { swallowRejection } from '../support/errors.js';
@@ -6,7 +6,7 @@ import { type CheckedVerdict, checkVerdict, hostError, isHostError, permits } fr
 import type { AgentContext } from './context.js';
 import { CANCELLED, contentFree } from './host-error.js';
 import type { Identifier } from './identity.js';
-import { cloneJson, sameJson } from './plain-json.js';
+import { sameJson } from './plain-json.js';
 import { Snapshot } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 

@@ -1,4 +1,5 @@
 import { trace } from '@opentelemetry/api';
+import { cloneJson } from '../record/json.js';
 import { isMarkedSalted, markSalted } from '../record/salt.js';
 import { traceOf } from '../record/trace.js';
 import type { Facts, InterceptionPoint, InterceptionRecord, RecordSink } from '../record/types.js';
@@ -14,7 +15,6 @@ import { AuditUnavailable, InterceptionBlocked } from './errors.js';
 import { contentFree, type HostErrorCode } from './host-error.js';
 import { type Identifier, identifierFor } from './identity.js';
 import { type EmitterOptions, emitterSchema } from './options.js';
-import { cloneJson } from './plain-json.js';
 import { checkShape } from './points.js';
 import { buildRecord, type Findings, type Heading, type HostFailure, headingOf } from './record.js';
 import { Snapshot } from './snapshot.js';

@@ -11,7 +11,6 @@ const LIMITS = {
 const LARGE_VALUES = 50_000;
 
 // V8 compiles `for…in` with this very check into a walk over an object's fields: twice as fast as `Object.keys` (measured).
-const { hasOwnProperty: owns } = Object.prototype;
 
 export const LONE_SURROGATE = 'a string has a lone surrogate';
 
@@ -143,28 +142,4 @@ export function sameJson(known: Json | undefined, other: unknown): boolean {
     if (key !== keys[count++] || !sameJson(known[key], (other as Record<string, unknown>)[key])) return false;
   }
   return count === keys.length;
-}
-
-/**
- * Copies the containers of checked JSON. Strings cannot change, so they are shared. Wherever `twin` stands as
- * a member, `twinCopy` takes its place.
- */
-export function cloneJson<Value>(value: Value, twin?: unknown, twinCopy?: unknown): Value {
-  if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) {
-    const items = value.slice();
-    for (let index = 0; index < items.length; index++) {
-      if (typeof items[index] === 'object') items[index] = cloneJson(items[index]);
-    }
-    return items as Value;
-  }
-  const copy: Record<string, unknown> = {};
-  for (const key in value) {
-    if (!owns.call(value, key)) continue;
-    let member: unknown = value[key];
-    if (typeof member === 'object') member = member === twin ? twinCopy : cloneJson(member, twin, twinCopy);
-    if (key === '__proto__') setMember(copy, key, member);
-    else copy[key] = member;
-  }
-  return copy as Value;
 }

@@ -1,7 +1,7 @@
-import { isObject, type Json, type JsonObject, setMember } from '../record/json.js';
+import { cloneJson, isObject, type Json, type JsonObject, setMember } from '../record/json.js';
 import type { AgentContext } from './context.js';
 import { InvalidValue } from './host-error.js';
-import { cloneJson, JsonReader, sameJson } from './plain-json.js';
+import { JsonReader, sameJson } from './plain-json.js';
 import { checkShape, type Point, pointNamed } from './points.js';
 
 /**

@@ -50,6 +50,8 @@ export interface Refusal {
   /** Its place in the batch. */
   readonly index: number;
   readonly reason: string;
+  /** The entry's id. With it, the pipeline finds the entry even if a wrapper has given the exporter another batch. */
+  readonly id?: string;
 }
 
 export interface ExporterHost {

@@ -65,7 +65,8 @@ export class Pipeline {
   readonly #spanCounts = { accepted: 0, dropped: 0, attributesRemoved: 0 };
   /** Exporter ids that need no report of stranded records: reported already, or served by a sibling pipeline. */
   readonly #explainedExporters: Set<string>;
-  #appendFailedAt = -Infinity;
+  /** When it last failed to take records, or -Infinity if it has taken some since. */
+  failedAt = -Infinity;
 
   /** Rejects with `ConfigError` on a directory that cannot be written, and with what an exporter's `open` throws. */
   static async open(settings: Settings, surroundings: Surroundings): Promise<Pipeline> {
@@ -128,7 +129,7 @@ export class Pipeline {
   get isTaking(): boolean {
     try {
       this.checkRoom();
-      return performance.now() - this.#appendFailedAt >= FAILURE_MEMORY_MS;
+      return performance.now() - this.failedAt >= FAILURE_MEMORY_MS;
     } catch {
       return false;
     }
@@ -156,8 +157,9 @@ export class Pipeline {
    */
   accept(entries: readonly Entry[], spans: readonly SpanData[] = []): Acknowledgement<Loss[]> {
     const admitted = processAndEncode(this.settings.processors, { entries, spans: this.takesSpans ? spans : [] });
-    const waitForRecords = this.#spoolRecords(admitted);
+    // In this order, a file for failed entries that cannot be written makes no duplicates of the others.
     const waitForFailed = this.#keepFailed(admitted);
+    const waitForRecords = this.#spoolRecords(admitted);
     const waitForSpans = this.#spoolSpans(admitted);
     this.#count(entries, admitted);
     return new Acknowledgement(waitForAll(waitForRecords, waitForFailed, waitForSpans));
@@ -272,10 +274,10 @@ export class Pipeline {
     if (!pastCap && !this.#ending.hasEnded) checkCap(this.#records);
     try {
       const waitUntilSafe = appendTo(this.#records, batch);
-      this.#appendFailedAt = -Infinity;
+      this.failedAt = -Infinity;
       return waitUntilSafe;
     } catch (error) {
-      this.#appendFailedAt = performance.now();
+      this.failedAt = performance.now();
       throw error;
     }
   }
@@ -310,6 +312,7 @@ export class Pipeline {
       this.#log.write('error', 'processor', `${cause}. Its records are set aside in ${path}`);
       return () => sync().then(() => []);
     } catch (error) {
+      this.failedAt = performance.now();
       throw new SpoolUnavailable(`${cause}, and its records cannot be set aside: ${messageOf(error)}`);
     }
   }

@@ -3,14 +3,16 @@ import { hmacWith } from './hmac.js';
 import { canonicalRecord } from './id.js';
 import type { InterceptionRecord } from './types.js';
 
-/** Ours, that of `pseudonymise`, and the name that the specification recommends for a host's keyed identities. */
-const KEYED_PROVIDER = /^(?:keyed-[0-9a-f]{8}(?:-|$)|pseudonym$|hmac-)/;
+const KEY_NAME = /^keyed-[0-9a-f]{8}(?:-|$)/;
+/** That of `pseudonymise`, and the name that the specification recommends for a host's keyed identities. */
+const OTHER_KEYED_PROVIDER = /^(?:pseudonym$|hmac-)/;
 const SHORT_PROVIDER = /^[a-z][a-z0-9_-]{0,127}$/;
 
 /** Whether the record has an identity that was not made with a key. */
 export function hasUnkeyedIdentity(record: InterceptionRecord): boolean {
   const hasIdentity = Boolean(record.input_identity || record.enforced_identity);
-  return hasIdentity && !KEYED_PROVIDER.test(record.identity_provider ?? '');
+  const provider = record.identity_provider ?? '';
+  return hasIdentity && !KEY_NAME.test(provider) && !OTHER_KEYED_PROVIDER.test(provider);
 }
 
 /** Replaces identities with a keyed hash of them, so that only those who hold the key can check a guess at the content. */
@@ -37,8 +39,16 @@ export class IdentityKey {
   }
 }
 
-/** A hash of all but the identities. It is the same for one record that two pipelines have keyed with different keys. */
-export function hashWithoutIdentities(record: InterceptionRecord): string {
-  const rest = { ...record, input_identity: null, enforced_identity: null, identity_provider: null };
-  return hash('sha256', canonicalRecord(rest));
+/** The same for one record under any key, and under none: a hash of all but the identities and the name of their key. */
+export function hashWithoutKeying(record: InterceptionRecord): string {
+  const hostProvider = (record.identity_provider ?? '').replace(KEY_NAME, '');
+  const identity_provider = SHORT_PROVIDER.test(hostProvider) ? hostProvider : null;
+  return hash(
+    'sha256',
+    canonicalRecord({ ...record, input_identity: null, enforced_identity: null, identity_provider }),
+  );
 }
+
+/** Empty if no pipeline has keyed the record. */
+export const keyNameOf = ({ identity_provider }: InterceptionRecord): string =>
+  KEY_NAME.exec(identity_provider ?? '')?.[0] ?? '';

@@ -27,3 +27,29 @@ export function parseJson(text: string): unknown {
 
 /** Gets its own copy of a payload, and gives what may be shown of it. `undefined` shows none. */
 export type Redact = (payload: Json, about: { message: string; from: string; to: string }) => unknown;
+
+const { hasOwnProperty: owns } = Object.prototype;
+
+/**
+ * Copies the containers of checked JSON. Strings cannot change, so they are shared. Wherever `twin` stands as
+ * a member, `twinCopy` takes its place.
+ */
+export function cloneJson<Value>(value: Value, twin?: unknown, twinCopy?: unknown): Value {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) {
+    const items = value.slice();
+    for (let index = 0; index < items.length; index++) {
+      if (typeof items[index] === 'object') items[index] = cloneJson(items[index]);
+    }
+    return items as Value;
+  }
+  const copy: Record<string, unknown> = {};
+  for (const key in value) {
+    if (!owns.call(value, key)) continue;
+    let member: unknown = value[key];
+    if (typeof member === 'object') member = member === twin ? twinCopy : cloneJson(member, twin, twinCopy);
+    if (key === '__proto__') setMember(copy, key, member);
+    else copy[key] = member;
+  }
+  return copy as Value;
+}

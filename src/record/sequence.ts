@@ -1,5 +1,5 @@
 /** The rules by which a session's sequence is judged, by `verify` and by a running pipeline alike. */
-import { hashWithoutIdentities } from './identity-key.js';
+import { hashWithoutKeying, keyNameOf } from './identity-key.js';
 import type { Entry, InterceptionRecord } from './types.js';
 
 /** A host that failed before it had a session gives -1. */
@@ -31,20 +31,20 @@ export function nameNumber(name: string): number {
 export interface Likeness {
   /** Stands for all of the record but its identities. */
   content: number;
-  /** Stands for the identity provider, which names the key. */
-  provider: number;
+  /** Stands for the key with which a pipeline has keyed them. */
+  key: number;
   id: number;
 }
 
 export function likenessOf({ id, record }: Pick<Entry, 'id' | 'record'>): Likeness {
   return {
-    content: hashNumber(hashWithoutIdentities(record)),
-    provider: nameNumber(record.identity_provider ?? ''),
+    content: hashNumber(hashWithoutKeying(record)),
+    key: nameNumber(keyNameOf(record)),
     id: hashNumber(id),
   };
 }
 
 /** Identities under different keys cannot be compared, so two such entries are duplicates if the rest is equal. */
 export function isDuplicate(a: Likeness, b: Likeness): boolean {
-  return a.id === b.id || (a.content === b.content && a.provider !== b.provider);
+  return a.id === b.id || (a.content === b.content && a.key !== b.key);
 }

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonView } from '../../src/adapters/json-view.js';
-import { cloneJson } from '../../src/intercept/plain-json.js';
+import { cloneJson } from '../../src/record/json.js';
 
 const read = (value) => new JsonView(value).readTarget(value);
 

@@ -12,6 +12,7 @@ const ALL = [
   'adapters',
   'ship',
   'encodings',
+  'keying',
   'journal',
   'shapes',
   'collector',

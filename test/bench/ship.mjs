@@ -1,9 +1,12 @@
 // `ship`, `query` and the kafka and file receivers on 200,000 records and on ten times that, with a broker on the same machine.
-import { rmSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startKafka } from '../servers/kafka.mjs';
 import { timeCommand, writeRecords } from './command.mjs';
 import { folder } from './measure.mjs';
+
+/** An entry that comes from a topic gains this member. */
+const RECEIVED_AT_BYTES = `,"received_at":"${new Date().toISOString()}"`.length;
 
 const kafka = await startKafka();
 const [input, output, config] = ['in.jsonl', 'out.jsonl', 'config.yaml'].map((name) => join(folder, name));
@@ -16,9 +19,18 @@ function ship(exporters, count) {
   return timeCommand(['ship', input, '--config', config], count);
 }
 
-/** Runs the service until its file is as large as the one that `ship` wrote. */
-function receive(receivers, count) {
-  const [bytes, exporters] = [statSync(output).size, { file: { path: `${output}.received` } }];
+const written = () => readdirSync(folder).filter((name) => name.startsWith('out'));
+
+/** The bytes that `ship` wrote, before compression. A gzip file ends with that number. */
+function shippedBytes() {
+  const sizeOf = (path) =>
+    path.endsWith('.gz') ? readFileSync(path).subarray(-4).readUInt32LE() : statSync(path).size;
+  return written().reduce((sum, name) => sum + sizeOf(join(folder, name)), 0);
+}
+
+/** Runs the service until its file has so many bytes. */
+function receive(receivers, count, bytes) {
+  const exporters = { file: { path: join(folder, 'received.jsonl'), rotation: false } };
   const pipelines = { audit: { receivers: Object.keys(receivers), exporters: ['file'] } };
   writeFileSync(config, JSON.stringify({ receivers, exporters, service: { pipelines } }));
   writeFileSync(exporters.file.path, '');
@@ -50,9 +62,10 @@ try {
     rows[`kafka receiver, ${count}`] = await receive(
       { kafka: { brokers: kafka.brokers, topic, groupId: topic } },
       count,
+      shippedBytes() + count * RECEIVED_AT_BYTES,
     );
-    rows[`file receiver, ${count}`] = await receive({ file: { path: input } }, count);
-    rmSync(output);
+    rows[`file receiver, ${count}`] = await receive({ file: { path: input } }, count, shippedBytes());
+    for (const name of written()) rmSync(join(folder, name));
   }
   console.table(rows);
 } finally {

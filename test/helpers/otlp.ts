@@ -23,6 +23,7 @@ export const entriesOn = (spans) =>
       observed_at: event['verdictlog.observed_at'],
       record: JSON.parse(event['agent_hooks.record']),
       facts: JSON.parse(event['verdictlog.facts']),
+      ...(event['verdictlog.salted'] && { salted: true }),
     }));
 
 /** An OTLP/HTTP server. `answer(spans)` may give `{ status, body, headers }`, or `'hang'`; otherwise it stores them. */

@@ -39,7 +39,8 @@ function scriptedResolver(rules) {
 function emitterFor(vector, seen) {
   const {
     mode,
-    composition,
+    // A vector that names no composition means the specification's default, which is not ours.
+    composition = { profile: 'sequential/first_deny' },
     identity_provider: provider,
     approval_script: approvals,
     redact_for_approval: redactions,

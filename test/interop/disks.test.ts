@@ -9,7 +9,7 @@ import { entriesOn, otlpServer } from '../helpers/otlp.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { cli, start } from '../helpers/processes.js';
 import { plainRecord, range, record, sequences } from '../helpers/records.js';
-import { eventually, requestWith, service } from '../helpers/service.js';
+import { address, eventually, requestWith, service } from '../helpers/service.js';
 import { installed } from '../servers/installed.mjs';
 
 function smallVolume() {
@@ -90,6 +90,24 @@ describe('after an outage has filled the volume', () => {
     await following.stop();
     const { post } = await service({ exporters: endpoint, settings: { directory } });
     expect((await post(requestWith([record()]))).status).toBe(200);
+  });
+
+  test('a pipeline that cannot append gives another pipeline no stream of duplicates', async () => {
+    const [directory, path] = [smallVolume(), join(scratch(), 'in.jsonl')];
+    writeFileSync(path, toLines(range(40_000).map((sequence) => record({ sequence }))));
+    const pipelines = {
+      a: { receivers: ['file'], exporters: ['file'] },
+      b: { receivers: ['file'], exporters: ['otlp'] },
+    };
+    const exporters = { file: { path: 'out.jsonl' }, otlp: { endpoint: `http://${await address()}` } };
+    const { metric, written } = await service({
+      receivers: { file: { path } },
+      exporters,
+      settings: { directory, pipelines },
+    });
+    await eventually(async () => expect(await metric('deferred_total')).toBeGreaterThan(15), 60_000);
+    const numbers = sequences(written());
+    expect(numbers.length - new Set(numbers).size).toBeLessThan(2000);
   });
 
   test('ship starts, and delivers the backlog and then its input', async () => {

@@ -154,7 +154,7 @@ test('a message that the topic never takes is set aside, blocks nothing, causes 
   );
   const [setAside] = filesIn(join(cwd, '.verdictlog/service/set-aside'));
   await expect.poll(async () => (await ship(setAside)).status, { timeout: 20_000 }).toBe(0);
-  expect(await entriesIn(kafka, topic)).toContainEqual(readLines(setAside)[0]);
+  expect(await entriesIn(kafka, topic)).toContainEqual({ ...readLines(setAside)[0], received_at: expect.any(String) });
 });
 
 test('a refusal late in a large batch names the right entry', async () => {

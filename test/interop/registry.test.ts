@@ -148,7 +148,8 @@ test('the receiver waits while the registry is down and then has every entry; qu
   });
   await eventually(() => expect(log()).toMatch(/waits at partition 0, offset 0: .*answered 503/));
   gated.status = undefined;
-  await eventually(async () => expect([written(), await metric('refused_total')]).toEqual([batch, 1]));
+  const received = batch.map((entry) => ({ ...entry, received_at: expect.any(String) }));
+  await eventually(async () => expect([written(), await metric('refused_total')]).toEqual([received, 1]));
   expect(jsonLines((await query(topic, '--config', join(cwd, 'config.yaml'))).stdout)).toEqual(batch);
 });
 

@@ -89,7 +89,10 @@ const SCENARIOS = {
     await call('pay', [allow]);
   },
   'approval-skipped-interceptors': ({ call }) =>
-    call('pay', [() => escalate('large'), () => deny('never')], { resolver: approving() }),
+    call('pay', [() => escalate('large'), () => deny('never')], {
+      resolver: approving(),
+      composition: { profile: 'sequential/first_deny' },
+    }),
   'approval-identity-mismatch': ({ call }) => call('pay', [() => escalate('large')], { resolver: approving('other') }),
   async gap({ call, skip }) {
     await call('pay', [allow]).then(skip);

@@ -6,6 +6,7 @@ import { fileExporter } from '../../exporters/file/index.js';
 import { otlpExporter } from '../../exporters/otlp/index.js';
 import { ENTRY, encodeEntries } from '../../src/formats/avro.js';
 import { packItems } from '../../src/formats/encoded-batch.js';
+import { processAndEncode } from '../../src/pipeline/admit/process.js';
 import { DiskSpool } from '../../src/pipeline/spool/disk-spool.js';
 import { Log } from '../../src/support/log.js';
 import { project } from '../helpers/docs.js';
@@ -52,6 +53,28 @@ describe('what a processor gives back', () => {
       { setAside: 1, filtered: 0, dropped: 0 },
       expect.stringContaining(`${member} must be`),
     ]);
+  });
+
+  test('is not changed twice, when it changes entries in place and then throws', () => {
+    const prefix = (batch) => {
+      for (const { record } of batch.entries) {
+        record.session_id = `t/${record.session_id}`;
+        if (record.sequence === 2) throw new Error('no');
+      }
+      return batch;
+    };
+    const { entries: passed, failure } = processAndEncode([prefix], { entries: entries(4), spans: [] });
+    const sessions = (all) => all.map(({ record }) => record.session_id);
+    expect([sessions(passed), sessions(failure.entries)]).toEqual([['t/s-1', 't/s-1', 't/s-1'], ['s-1']]);
+  });
+
+  test('keeps its time of receipt and the mark of its salt, when it is built from the four usual members', () => {
+    const given = [{ ...entries(1)[0], received_at: '2027-01-01T00:00:00.000Z', salted: true }];
+    const rebuild = (batch) => ({
+      ...batch,
+      entries: batch.entries.map(({ id, observed_at, record, facts }) => ({ id, observed_at, record, facts })),
+    });
+    expect(processAndEncode([rebuild], { entries: given, spans: [] }).entries).toEqual(given);
   });
 
   test('is bounded like any record', async () => {
@@ -142,6 +165,21 @@ describe('a refusal', () => {
     rmSync(join(directory, 'set-aside'));
     await audit.flush();
     expect([sequences(got), sequences(setAsideIn(directory))]).toEqual([range(3), [0]]);
+  });
+
+  test('by a built-in exporter names the right entry behind a wrapper that filters', async () => {
+    const backend = await otlpServer();
+    backend.answer = (spans) => (sequences(entriesOn(spans)).includes(2) ? { status: 400 } : undefined);
+    const inner = otlpExporter({ endpoint: backend.url });
+    const filtering = {
+      id: 'filtering',
+      export: (batch, context) => inner.export({ ...batch, entries: batch.entries.slice(1) }, context),
+      close: () => inner.close(),
+    };
+    const { audit, directory } = await open({ exporters: [filtering] });
+    emit(audit, 3);
+    await audit.flush();
+    expect([sequences(entriesOn(backend.spans)), sequences(setAsideIn(directory))]).toEqual([[1], [2]]);
   });
 
   test('of an item that the batch does not have acknowledges nothing', async () => {

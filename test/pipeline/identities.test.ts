@@ -163,6 +163,8 @@ describe('two entries under one number', () => {
     ['one record under two keys', [a.received(first), b.received(first)], 0],
     ['one record, keyed and kept', [a.received(first), entryOf(first)], 0],
     ['two verdicts under two keys', [a.received(first), b.received(denied)], 1],
+    ['two providers under one key', [a.received(first), a.received({ ...first, identity_provider: 'other' })], 1],
+    ['two providers under two keys', [a.received(first), b.received({ ...first, identity_provider: 'other' })], 1],
     ['two contents under one key', [a.received(first), a.received({ ...first, input_identity: 'sha256:bb' })], 1],
     [
       'an allow that claims the id of a deny',

@@ -84,7 +84,11 @@ async function play(steps, { keep, banner }) {
   const folder = scratch();
   const world = new World(folder, keep, banner);
   const result = { got: [], lost: 0, warnings: [] };
-  const intake = { lose: (count) => (result.lost += count), warn: (message) => result.warnings.push(message) };
+  const intake = {
+    lose: (count) => (result.lost += count),
+    refuse: expect.unreachable,
+    warn: (message) => result.warnings.push(message),
+  };
   const set = new FileSet({ path: join(folder, '*.log'), exclude: [] });
   const take = async ({ bytes }) => void result.got.push(...jsonLines(`${bytes}`).flatMap(({ n }) => n ?? []));
   let follower = new Follower(set, [], intake);
@@ -140,7 +144,12 @@ test('while every rotated file is kept, each line arrives exactly once, and no l
   await fc.assert(
     fc.asyncProperty(stepsWith(...EVERY_ROTATION), async (steps) => {
       const result = await play(steps, { keep: 40, banner: '' });
-      expect([missing(result), result.got.length, result.lost, result.warnings]).toEqual([0, result.written, 0, []]);
+      expect([
+        missing(result),
+        result.got.length,
+        result.lost,
+        result.warnings.filter((warning) => !warning.includes('before any of it')),
+      ]).toEqual([0, result.written, 0, []]);
     }),
     { numRuns: 150 },
   );

@@ -5,6 +5,7 @@ import {
   mkdirSync,
   renameSync,
   rmSync,
+  symlinkSync,
   truncateSync,
   utimesSync,
   writeFileSync,
@@ -160,4 +161,30 @@ test('it goes on from a bookmark of version 1', async () => {
   mkdirSync(join(cwd, '.verdictlog/service/receivers/file'), { recursive: true });
   writeFileSync(join(cwd, '.verdictlog/service/receivers/file/bookmark.json'), JSON.stringify(bookmark));
   await (await following({}, cwd)).has(2);
+});
+
+test("another writer's numbered file is left alone, until a rotation shows that this is how files are renamed", async () => {
+  const { path, cwd, has } = await following();
+  writeFileSync(join(cwd, 'in-2.jsonl'), lines(1, 2));
+  for (const sequence of range(2)) {
+    appendFileSync(path, lines(1, sequence));
+    await has(sequence + 1);
+  }
+  renameSync(path, join(cwd, 'in-1.jsonl'));
+  await has(3);
+});
+
+test('half a line in a rotated file is reported, and still read if its writer ends it', async () => {
+  const { path, has, metric } = await following();
+  writeFileSync(`${path}.1`, lines(1, 0).slice(0, 50));
+  await eventually(async () => expect(await metric('refused_total')).toBe(1));
+  appendFileSync(`${path}.1`, lines(1, 0).slice(50));
+  await has(1);
+});
+
+test('a link that leads in a circle hides no other file', async () => {
+  const { path, has } = await following();
+  symlinkSync(`${path}.1`, `${path}.1`);
+  writeFileSync(path, lines(1, 0));
+  await has(1);
 });

@@ -1,9 +1,10 @@
 /** The second half of `admit`: it runs the processors, checks what they give back, and encodes it. It has no state. */
 import { projectNotice } from '../../../processors/projection/notice.js';
-import { MalformedRecord, projectEntry } from '../../../processors/projection/record.js';
+import { MalformedRecord } from '../../../processors/projection/record.js';
 import { checkSpanShape } from '../../../processors/projection/span-shape.js';
 import { encodeEntries } from '../../formats/avro.js';
 import { EMPTY_BATCH, type EncodedBatch, packJson } from '../../formats/encoded-batch.js';
+import { cloneJson } from '../../record/json.js';
 import { type Notice, withoutPlace } from '../../record/notice.js';
 import type { Entry, FactName } from '../../record/types.js';
 import { messageOf, swallowRejection } from '../../support/errors.js';
@@ -41,7 +42,7 @@ function call(processor: Processor, given: Batch): Batch {
 function callIsolating(processor: Processor, given: Batch, failures: Failures): Batch {
   const { entries, spans } = given;
   try {
-    return call(processor, { entries: [...entries], spans });
+    return call(processor, { entries, spans });
   } catch (error) {
     const parts: Batch[] = entries.map((entry) => ({ entries: [entry], spans: [] }));
     if (spans.length > 0) parts.push({ entries: [], spans });
@@ -56,11 +57,11 @@ function callIsolating(processor: Processor, given: Batch, failures: Failures): 
   }
 }
 
-/** The first step. A processor may change entries in place, and other pipelines and the watch read them too. */
-const copy: Processor = ({ entries, spans }) => ({
-  entries: entries.map(projectEntry),
-  spans: spans.map(checkSpanShape),
-});
+/** A processor may change entries in place. Other pipelines, the watch and a second call must not see that. */
+const onCopy =
+  (processor: Processor): Processor =>
+  (batch) =>
+    processor(cloneJson(batch));
 
 /** Projection passes over a fact that is no text. From a processor that is a mistake, which must not go unseen. */
 function checkProcessed(entry: Entry): Entry {
@@ -91,6 +92,19 @@ function failedAmong(given: readonly Entry[], passed: readonly Entry[], { entryI
   return [...failed, ...[...unclaimed.values()].flat()].filter((entry) => entry !== undefined);
 }
 
+/** A processor that builds its entries from the four usual members must not cost them the time of receipt or the salt's mark. */
+function restoreMarks(given: readonly Entry[], processed: readonly Entry[]): void {
+  const marked = new Map(given.filter((entry) => entry.received_at ?? entry.salted).map((entry) => [entry.id, entry]));
+  for (const entry of processed) {
+    const { received_at, salted, record } = marked.get(entry.id) ?? {};
+    if (received_at) entry.received_at ??= received_at;
+    const hasSameIdentities =
+      entry.record.input_identity === record?.input_identity &&
+      entry.record.enforced_identity === record.enforced_identity;
+    if (salted && hasSameIdentities) entry.salted = true;
+  }
+}
+
 function encoded({ entries, spans }: Batch): Admitted {
   return {
     entries,
@@ -103,9 +117,11 @@ function encoded({ entries, spans }: Batch): Admitted {
 export function processAndEncode(processors: readonly Processor[], given: Batch): Admitted {
   if (processors.length === 0) return encoded(given);
   const failures: Failures = { cause: undefined, entryIds: [], spans: 0 };
-  const steps = processors.every(isTrusted) ? processors : [copy, ...processors, check];
+  const isAllTrusted = processors.every(isTrusted);
+  const steps = isAllTrusted ? processors : [...processors.map(onCopy), check];
   let batch = given;
   for (const processor of steps) batch = callIsolating(processor, batch, failures);
+  if (!isAllTrusted) restoreMarks(given.entries, batch.entries);
   const admitted = encoded(batch);
   if (failures.cause !== undefined) {
     const entries = failedAmong(given.entries, batch.entries, failures);
@@ -119,7 +135,7 @@ export function processNotices(processors: readonly Processor[], given: readonly
   if (given.every(({ session_id }) => session_id === undefined)) return given;
   return processors.reduce((notices, processor) => {
     try {
-      const result = processor({ entries: [], spans: [], notices: structuredClone(notices) });
+      const result = processor({ entries: [], spans: [], notices: cloneJson(notices) });
       swallowRejection(result);
       if (result.notices?.length) return result.notices.map(projectNotice);
     } catch {

@@ -12,6 +12,7 @@ import type { SetAside } from '../set-aside.js';
 import type { Chunk, Spool } from '../spool/spool.js';
 import type { ItemCodec } from './item-codec.js';
 import { readableForm, recode } from './recode.js';
+import { checkedRefusals } from './refusals.js';
 
 /** Without `batchAgeMs`: how long a few items wait for more, and how many need not wait. */
 const LINGER_MS = 20;
@@ -224,7 +225,7 @@ export class Delivery {
       const answer = await unlessAborted(this.exporter.export(this.codec.toBatch(batch), { signal, position }), signal);
       if (performance.now() - began < EXPORT_TIMEOUT_MS / 4)
         this.#batchBytes = Math.min(this.#fullBatchBytes, this.#batchBytes * 2);
-      return checkedRefusals(answer, batch.count);
+      return checkedRefusals(answer, batch);
     } finally {
       clearTimeout(timer);
     }
@@ -293,19 +294,4 @@ export class Delivery {
     const { id } = this.exporter;
     this.log.write(level, `${topic} ${this.codec.kind} ${id}`, `exporter "${id}" ${message}`);
   }
-}
-
-/** One refusal for each item. An index that names no item would otherwise count a refused item as delivered. */
-function checkedRefusals(answer: unknown, count: number): Refusal[] {
-  if (!Array.isArray(answer)) return [];
-  const refusals = new Map<number, Refusal>();
-  for (const refusal of answer as Partial<Refusal>[]) {
-    // An exporter may hand on the list that its client gave it, which then refuses nothing.
-    if (typeof refusal?.index !== 'number') continue;
-    const { index, reason = 'no reason given' } = refusal;
-    if (!Number.isInteger(index) || index < 0 || index >= count)
-      throw new Error(`it refused the item ${index} of a batch that has ${count}`);
-    refusals.set(index, { index, reason });
-  }
-  return [...refusals.values()];
 }

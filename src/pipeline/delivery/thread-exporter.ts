@@ -3,7 +3,8 @@ import { Channel } from '../../support/channel.js';
 import { unlessAborted } from '../../support/deadline.js';
 import { ignore, messageOf } from '../../support/errors.js';
 import type { Batch, ExportContext, Exporter, Refusal } from '../contracts.js';
-import { encodedEntries } from './exported-batch.js';
+import { encodedEntries, untouchedBytes } from './exported-batch.js';
+import { withIds } from './refusals.js';
 import type { PostedBatch } from './serve-exports.js';
 
 interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
@@ -47,10 +48,12 @@ export class ThreadExporter implements Exporter {
     const { bytes, count } = encodedEntries(batch);
     const { buffer: avro } = new Uint8Array(bytes);
     try {
-      return await unlessAborted(
+      const refusals = await unlessAborted(
         this.#running.channel.call({ avro, count, spans: batch.spans, notices: batch.notices }, [avro]),
         signal,
       );
+      const mayBeWrapped = count > 0 && !untouchedBytes(batch);
+      return mayBeWrapped && refusals.length > 0 ? withIds(refusals, { bytes, count }) : refusals;
     } catch (error) {
       if (signal.aborted) await this.close();
       throw error;

@@ -15,7 +15,7 @@ import type { Entry } from '../../record/types.js';
 const MOST = { rememberedIds: 2 ** 18, sessionsInGeneration: 25_000, holes: 100_000, findingsHeld: 10_000 } as const;
 
 /** What is remembered of an entry, to judge the next one under its number. */
-const SLOT = { session: 0, sequence: 1, id: 2, content: 3, provider: 4, size: 5 } as const;
+const SLOT = { session: 0, sequence: 1, id: 2, content: 3, key: 4, size: 5 } as const;
 
 export interface Finding {
   notice: 'gap' | 'conflict';
@@ -99,16 +99,14 @@ export class SequenceWatch {
     const slots = this.#slots;
     const read = (member: number): number => slots[at + member] as number;
     // No pipeline keys salted identities, so there the id alone decides, and the second hash is saved.
-    const likeness = entry.salted ? { id: hashNumber(entry.id), content: Number.NaN, provider: 0 } : likenessOf(entry);
+    const likeness = entry.salted ? { id: hashNumber(entry.id), content: Number.NaN, key: 0 } : likenessOf(entry);
     if (read(SLOT.session) !== session || read(SLOT.sequence) !== sequence) {
       slots[at + SLOT.session] = session;
       slots[at + SLOT.sequence] = sequence;
       slots[at + SLOT.id] = likeness.id;
       slots[at + SLOT.content] = likeness.content;
-      slots[at + SLOT.provider] = likeness.provider;
-    } else if (
-      !isDuplicate(likeness, { id: read(SLOT.id), content: read(SLOT.content), provider: read(SLOT.provider) })
-    ) {
+      slots[at + SLOT.key] = likeness.key;
+    } else if (!isDuplicate(likeness, { id: read(SLOT.id), content: read(SLOT.content), key: read(SLOT.key) })) {
       this.counts.conflicts++;
       this.#found('conflict', placeOf(entry), sequence);
     }
