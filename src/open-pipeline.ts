@@ -1,5 +1,4 @@
 import { join } from 'node:path';
-import { fileExporter } from '../exporters/file/index.js';
 import { openIdentityKey } from './pipeline/admit/identities.js';
 import { Sanitizer } from './pipeline/admit/sanitizer.js';
 import { type PipelineOptions, pipelineSchema } from './pipeline/options.js';
@@ -38,6 +37,7 @@ async function open(options: PipelineOptions): Promise<Audit> {
   const settings = parseConfig(pipelineSchema, options, 'openPipeline');
   if (settings.exporters.length === 0) {
     if (settings.directory === false) throw new ConfigError('openPipeline: with `directory: false`, give `exporters`');
+    const { fileExporter } = await import('../exporters/file/index.js');
     settings.exporters = [fileExporter({ path: join(settings.directory, 'entries.jsonl') })];
   }
   const log = new Log(settings.logger);

@@ -3,14 +3,12 @@
  * hashes the timestamp, and no record keeps these digits. So nobody can find a short input by trying candidates.
  */
 import { randomInt } from 'node:crypto';
+import { isObject } from './json.js';
 import { now } from './time.js';
 import type { InterceptionRecord } from './types.js';
 
 /** A clock that pads its fraction with zeros gives no salt. */
 const SALTED_TIMESTAMP = /\.\d{3}\d{12}(?!0{12})\d{12}Z$/;
-
-/** A record has no member that could say so, since the specification closes its list of members. */
-const saltedRecords = new WeakSet<object>();
 
 const twelveDigits = (): string => String(randomInt(1e12, 2e12)).slice(1);
 
@@ -27,9 +25,30 @@ export function withoutSalt(timestamp: string): string {
   return timestamp.slice(0, salt.index + '.000'.length) + timestamp.slice(salt.index + salt[0].length);
 }
 
-/** Tells a sink in this process that the record's identities have a salt. A copy of the record loses the mark. */
-export function markSalted(record: InterceptionRecord): void {
-  saltedRecords.add(record);
+/** A subclass's constructor works on the object that this one returns, and so adds its private field to that. */
+class Unchanged {
+  constructor(object: object) {
+    // biome-ignore lint/correctness/noConstructorReturn: that is its purpose
+    return object;
+  }
 }
 
-export const isMarkedSalted = (record: InterceptionRecord): boolean => saltedRecords.has(record);
+/**
+ * A record has no member that could say that it is salted, since the specification closes its list of members. A private
+ * field shows in no JSON and no comparison. A `WeakSet` would do the same, and adds a tenth to an emission (measured).
+ */
+class SaltMark extends Unchanged {
+  readonly #isSalted = true;
+
+  static isOn(object: object): boolean {
+    return #isSalted in object && object.#isSalted;
+  }
+}
+
+/** Tells a sink in this process that the record's identities have a salt. A copy of the record loses the mark. */
+export function markSalted(record: InterceptionRecord): void {
+  new SaltMark(record);
+}
+
+/** A sink may be given anything, so it takes anything. */
+export const isMarkedSalted = (record: unknown): boolean => isObject(record) && SaltMark.isOn(record);

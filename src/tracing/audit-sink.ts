@@ -24,7 +24,8 @@ export function auditSink(pipeline: Pipeline, fixedFacts: Facts): AuditSink {
     const span = trace.getActiveSpan();
     let sanitized: Sanitized;
     try {
-      const facts = { ...fallback, ...resourceFacts(span), ...fixed, ...given };
+      // Spreading four objects takes several times as long (measured).
+      const facts = Object.assign({}, fallback, resourceFacts(span), fixed, given);
       sanitized = pipeline.sanitizer.entry({ record, facts, salted: isMarkedSalted(record) }, traceOf(span));
     } catch (thrown) {
       // Anything else was thrown by a getter of the record, and may quote it.

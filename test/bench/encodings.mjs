@@ -9,11 +9,12 @@ const COUNT = 200_000;
 const kafka = await startKafka();
 
 async function ship(type, { processors = {}, watch, ...options }) {
-  const place = type === 'file' ? { path: 'out' } : { brokers: kafka.brokers, topic: await kafka.createTopic() };
+  const place =
+    type === 'file' ? { path: 'out/entries' } : { brokers: kafka.brokers, topic: await kafka.createTopic() };
   const pipelines = { audit: { processors: Object.keys(processors), exporters: [type], watch } };
   const config = { processors, exporters: { [type]: { ...place, ...options } }, service: { pipelines } };
   writeFileSync(join(folder, 'config.yaml'), JSON.stringify(config));
-  rmSync(join(folder, 'out'), { force: true });
+  rmSync(join(folder, 'out'), { recursive: true, force: true });
   return timeCommand(['ship', 'in.jsonl', '--config', 'config.yaml'], COUNT);
 }
 

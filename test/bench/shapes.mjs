@@ -16,11 +16,11 @@ function ship(type, options, watch) {
 }
 
 const COMMANDS = {
-  'ship to a file, watched': () => ship('file', { path: 'out', notices: true }, { wholeSessions: true }),
+  'ship to a file, watched': () => ship('file', { path: 'out/entries', notices: true }, { wholeSessions: true }),
   'ship to Kafka': ({ topic }) => ship('kafka', { brokers: kafka.brokers, topic }),
   'ship to OTLP': () => ship('otlp', { endpoint }),
   'ship to an archive': () => ship('archive', { directory: 'archive', key: 'key' }),
-  'query a file': () => 'query out --format csv',
+  'query a file': () => 'query out/entries --format csv',
   'query Kafka': ({ topic }) => `query kafka://${kafka.brokers[0]}/${topic} --decision transform`,
   'query an archive': () => 'query archive --format jsonl',
   verify: () => 'verify archive --key key.pub',

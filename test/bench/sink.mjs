@@ -9,10 +9,12 @@ import { allow, InterceptionEmitter, openPipeline } from 'verdictlog';
 import { folder, median, microseconds, quantile, round, seed, workloads } from './measure.mjs';
 
 const CALLS = 100_000;
-const call = workloads.contexts(seed)['call-1k'].context;
+const handWritten = workloads.contexts(seed)['call-1k'].context;
+/** With a salt, as the builder and the adapters make it. */
+const salted = { ...handWritten, timestamp: `2027-01-02T09:14:03.120${'123456'.repeat(4)}Z` };
 const mean = (samples) => samples.reduce((a, b) => a + b) / samples.length;
 
-async function added(options, inSpan) {
+async function added(options, inSpan, call = salted) {
   const audit = await openPipeline(options);
   const emitters = [undefined, audit.sink].map((sink) =>
     new InterceptionEmitter({ sink }).register({ intercept: allow }, 'all'),
@@ -38,6 +40,7 @@ async function added(options, inSpan) {
 }
 
 const rows = { 'no tracing': await added({ directory: join(folder, 'plain') }, (work) => work()) };
+rows['no tracing, no salt'] = await added({ directory: join(folder, 'keyed') }, (work) => work(), handWritten);
 context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
 const tracer = new BasicTracerProvider().getTracer('bench');
 const inSpan = (work) => context.with(trace.setSpan(context.active(), tracer.startSpan('work')), work);
