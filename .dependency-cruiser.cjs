@@ -9,11 +9,7 @@ const MAY_IMPORT = {
   'src/query': BASE,
   'processors/[^/]+': PLUGIN,
   'src/archive': [...BASE, 'processors/projection/record.ts', 'src/formats', 'src/query', 'src/pipeline/contracts.ts'],
-  'exporters/[^/]+': [
-    ...PLUGIN,
-    'src/archive',
-    'src/pipeline/delivery/(thread-exporter|serve-exports|exported-batch).ts',
-  ],
+  'exporters/[^/]+': [...PLUGIN, 'src/archive', 'exporters/[^/]+.ts', 'src/pipeline/delivery/exported-batch.ts'],
   'src/intercept': [...BASE, 'processors/projection/record.ts'],
   'receivers/[^/]+': [...PLUGIN, 'receivers/[^/]+.ts'],
   'src/protocol': BASE,

@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import { topicPlaces } from '../../src/kafka/config.js';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { ThreadExporter } from '../../src/pipeline/delivery/thread-exporter.js';
+import { ThreadExporter } from '../thread-exporter.js';
 import { type KafkaConfig, kafkaSchema } from './config.js';
 import { THREAD_SCRIPT } from './thread.generated.js';
 

@@ -2,7 +2,7 @@
 import { workerData } from 'node:worker_threads';
 import { type EncodedBatch, slicesOf } from '../../src/formats/encoded-batch.js';
 import type { Refusal } from '../../src/pipeline/contracts.js';
-import { serveExports } from '../../src/pipeline/delivery/serve-exports.js';
+import { serveExports } from '../serve-exports.js';
 import type { KafkaConfig } from './config.js';
 import { MessageMaker } from './message.js';
 import { TopicWriter } from './writer.js';

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
-import { ThreadExporter } from '../../src/pipeline/delivery/thread-exporter.js';
+import { ThreadExporter } from '../thread-exporter.js';
 import { otlpSchema } from './config.js';
 import { THREAD_SCRIPT } from './thread.generated.js';
 

@@ -1,7 +1,7 @@
 /** The thread in which spans are encoded and sent. A full batch would otherwise hold the application for 40 ms (measured). */
 import { workerData } from 'node:worker_threads';
 import { decodeEntries } from '../../src/formats/avro.js';
-import { serveExports } from '../../src/pipeline/delivery/serve-exports.js';
+import { serveExports } from '../serve-exports.js';
 import { entrySpan } from './entry-span.js';
 import { SpanSender } from './sender.js';
 

@@ -67,10 +67,17 @@ function saveWhenThereIsRoom(folder: string, secret: string): void {
     if (!(await saveSecret(folder, 'identity.key', secret)))
       await saveSecret(folder, `identity-${Date.now()}.key`, secret);
   };
-  const retry = (error: unknown): void => {
-    if (isDiskFull(error)) saveWhenThereIsRoom(folder, secret);
+  const tryToSave = async (isLastTry: boolean): Promise<void> => {
+    clearTimeout(timer);
+    process.off('beforeExit', beforeExit);
+    await save().catch((error) => {
+      if (isDiskFull(error) && !isLastTry) saveWhenThereIsRoom(folder, secret);
+    });
   };
-  setTimeout(() => save().catch(retry), SAVE_AGAIN_MS).unref();
+  // A short run, such as that of `ship`, may be over before the timer fires.
+  const beforeExit = (): void => void tryToSave(true);
+  const timer = setTimeout(() => tryToSave(false), SAVE_AGAIN_MS).unref();
+  process.on('beforeExit', beforeExit);
 }
 
 async function keyInDirectory(directory: string, log: Log): Promise<IdentityKey> {

@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, readFileSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import { unlessMissing, writeFully } from '../../support/files.js';
-import { tryLock, type Unlock } from '../../support/locks.js';
+import { tryLock } from '../../support/locks.js';
 
 const DIGITS = 16;
 
@@ -22,31 +22,25 @@ export function readCursor(path: string): number | undefined {
 }
 
 /** One exporter's cursor in one spool folder, which only the holder of its lock may move. */
-export class CursorFile {
-  private constructor(
-    private readonly fd: number,
-    private readonly unlock: Unlock,
-  ) {}
-
-  /** Gives `undefined` if a live process has the lock. */
-  static take(path: string, lockPath: string): CursorFile | undefined {
-    const unlock = tryLock(lockPath);
-    if (!unlock) return undefined;
-    try {
-      return new CursorFile(openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600), unlock);
-    } catch (error) {
-      unlock();
-      throw error;
-    }
-  }
-
+export interface CursorFile {
   /** Overwrites in place: the size never changes, so a cursor still moves on a full disk. */
-  save(next: number): void {
-    writeFully(this.fd, Buffer.from(encode(next)), 0);
-  }
+  save(next: number): void;
+  release(): void;
+}
 
-  release(): void {
-    closeSync(this.fd);
-    this.unlock();
+/** Gives `undefined` if a live process has the lock. */
+export function takeCursor(path: string, lockPath: string): CursorFile | undefined {
+  const unlock = tryLock(lockPath);
+  if (!unlock) return undefined;
+  try {
+    const fd = openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600);
+    const release = (): void => {
+      closeSync(fd);
+      unlock();
+    };
+    return { save: (next) => writeFully(fd, Buffer.from(encode(next)), 0), release };
+  } catch (error) {
+    unlock();
+    throw error;
   }
 }

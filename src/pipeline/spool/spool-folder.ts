@@ -5,7 +5,7 @@ import { ENTRY } from '../../formats/avro.js';
 import { codeOf, ignore, messageOf } from '../../support/errors.js';
 import { syncFile } from '../../support/files.js';
 import type { Log } from '../../support/log.js';
-import { CursorFile, readCursor } from './cursor-file.js';
+import { type CursorFile, readCursor, takeCursor } from './cursor-file.js';
 import {
   cursorPath,
   listSegments,
@@ -122,7 +122,7 @@ export class SpoolFolder implements Segments {
 
   protected takeCursorFile(exporter: string): CursorFile | undefined {
     const { exporters, version } = this.manifest;
-    return CursorFile.take(this.#cursorPath(exporter), lockPath(this.path, exporters.indexOf(exporter), version));
+    return takeCursor(this.#cursorPath(exporter), lockPath(this.path, exporters.indexOf(exporter), version));
   }
 
   protected releaseCursors(): void {

@@ -1,8 +1,8 @@
 /** The side of a `ThreadExporter` that runs in its thread. */
 import { type MessagePort, parentPort } from 'node:worker_threads';
-import type { EncodedBatch } from '../../formats/encoded-batch.js';
-import { Channel } from '../../support/channel.js';
-import type { Batch, Refusal } from '../contracts.js';
+import type { EncodedBatch } from '../src/formats/encoded-batch.js';
+import type { Batch, Refusal } from '../src/pipeline/contracts.js';
+import { Channel } from '../src/support/channel.js';
 
 export type PostedBatch = Pick<Batch, 'spans' | 'notices'> & { avro: ArrayBuffer; count: number };
 

@@ -1,10 +1,10 @@
 import { Worker } from 'node:worker_threads';
-import { Channel } from '../../support/channel.js';
-import { unlessAborted } from '../../support/deadline.js';
-import { ignore, messageOf } from '../../support/errors.js';
-import type { Batch, ExportContext, Exporter, Refusal } from '../contracts.js';
-import { encodedEntries, untouchedBytes } from './exported-batch.js';
-import { withIds } from './refusals.js';
+import type { Batch, ExportContext, Exporter, Refusal } from '../src/pipeline/contracts.js';
+import { encodedEntries, untouchedBytes } from '../src/pipeline/delivery/exported-batch.js';
+import { withIds } from '../src/pipeline/delivery/refusals.js';
+import { Channel } from '../src/support/channel.js';
+import { unlessAborted } from '../src/support/deadline.js';
+import { ignore, messageOf } from '../src/support/errors.js';
 import type { PostedBatch } from './serve-exports.js';
 
 interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
