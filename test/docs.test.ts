@@ -80,7 +80,9 @@ test('the incident guide is true: after SIGKILL the journal, the trace and the t
   const [resumed, trail] = await follow('It is resumed');
   expect(resumed.stdout).not.toMatch(/the model|a person/);
   expect(resumed.stdout).toContain(/the bank .*/.exec(killed.stdout)[0]);
-  expect(resumed.stdout).toContain(`${/trace \w+/.exec(journal.stdout)[0]}: step 2 began, by Bank`);
+  // The first process may deliver its spans before it is killed. The second delivers what is left.
+  const traceView = killed.stdout + resumed.stdout;
+  expect(traceView).toContain(`${/trace \w+/.exec(journal.stdout)[0]}: step 2 began, by Bank`);
   expect(trail.stdout).toMatch(/ 4 +pre_tool_call .*\n.* 1000000000 +agent_startup /);
 });
 
