@@ -94,7 +94,7 @@ describe('after an outage has filled the volume', () => {
 
   test('a pipeline that cannot append gives another pipeline no stream of duplicates', async () => {
     const [directory, path] = [smallVolume(), join(scratch(), 'in.jsonl')];
-    writeFileSync(path, toLines(range(40_000).map((sequence) => record({ sequence }))));
+    writeFileSync(path, toLines(range(100_000).map((sequence) => record({ sequence }))));
     const pipelines = {
       a: { receivers: ['file'], exporters: ['file'] },
       b: { receivers: ['file'], exporters: ['otlp'] },
