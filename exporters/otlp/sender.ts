@@ -1,5 +1,6 @@
 import http from 'node:http';
 import https from 'node:https';
+import { resourceFromAttributes } from '@opentelemetry/resources';
 import type { Refusal } from '../../src/pipeline/contracts.js';
 import { isObject, parseJson } from '../../src/record/json.js';
 import { toSdkSpans } from '../../src/record/sdk-span.js';
@@ -93,7 +94,7 @@ export class SpanSender {
         ? new https.Agent({ keepAlive: true, ...tlsOptions(tls) })
         : new http.Agent({ keepAlive: true });
       const destination = { url: this.#url.href, headers, compression, agent: this.#agent };
-      return await post(toSdkSpans(spans), destination, timeout.signal);
+      return await post(toSdkSpans(spans, resourceFromAttributes), destination, timeout.signal);
     } catch (error) {
       // The next request gets a new agent, which reads the certificate files again.
       this.#agent = undefined;

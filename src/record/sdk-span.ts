@@ -1,6 +1,6 @@
 import { TraceFlags } from '@opentelemetry/api';
 import { hrTimeDuration } from '@opentelemetry/core';
-import { type Resource, resourceFromAttributes } from '@opentelemetry/resources';
+import type { Resource } from '@opentelemetry/resources';
 import type { ReadableSpan } from '@opentelemetry/sdk-trace-base';
 import type { RawSpan, SpanData } from './span.js';
 
@@ -34,11 +34,14 @@ export function fromSdkSpan(span: ReadableSpan): RawSpan {
 }
 
 /** Spans with equal resources share one `Resource`, which is how OTLP serializers group them. */
-export function toSdkSpans(spans: readonly SpanData[]): ReadableSpan[] {
+export function toSdkSpans(
+  spans: readonly SpanData[],
+  makeResource: (attributes: SpanData['resource']) => Resource,
+): ReadableSpan[] {
   const resources = new Map<string, Resource>();
   return spans.map((span) => {
     const key = JSON.stringify(span.resource);
-    const resource = resources.get(key) ?? resourceFromAttributes(span.resource);
+    const resource = resources.get(key) ?? makeResource(span.resource);
     resources.set(key, resource);
     const context = { traceId: span.traceId, spanId: span.spanId, traceFlags: TraceFlags.SAMPLED };
     const { parentSpanId, parentIsRemote } = span;

@@ -1,12 +1,13 @@
 /** The ways other than RFC 3339 in which languages and databases print an instant. Luxon reads them. */
-import { DateTime, FixedOffsetZone } from 'luxon';
+import type { DateTime as Time } from 'luxon';
+import loadLuxon from './load-luxon.cjs';
 
 const LONGEST_TEXT = 100;
 
-/** Luxon gives this zone to a text that names none. No place has it, so a result in it is refused. */
-const NO_ZONE = FixedOffsetZone.instance(-1439);
+/** Luxon gives this offset, in minutes, to a text that names no zone. No place has it, so a result in it is refused. */
+const NO_OFFSET = -1439;
 /** The calendar is given too, since the application may have changed Luxon's defaults. */
-const OPTIONS = { zone: NO_ZONE, setZone: true, locale: 'en-US', numberingSystem: 'latn', outputCalendar: 'gregory' };
+const OPTIONS = { setZone: true, locale: 'en-US', numberingSystem: 'latn', outputCalendar: 'gregory' };
 
 /** In this order, they bring a printed time to a form that Luxon knows. */
 const REWRITES: [pattern: RegExp, replacement: string][] = [
@@ -69,20 +70,22 @@ function asIso(text: string): string {
 }
 
 /** Lazily, since each reading costs microseconds. */
-function* readings(text: string): Generator<DateTime> {
+function* readings(text: string): Generator<Time> {
   const rewritten = REWRITES.reduce((result, [pattern, replacement]) => result.replace(pattern, replacement), text);
   if (IMPOSSIBLE_OFFSET.test(rewritten)) return;
+  const { DateTime, FixedOffsetZone } = loadLuxon();
+  const options = { ...OPTIONS, zone: FixedOffsetZone.instance(NO_OFFSET) };
   // Luxon would give today's date to a time that has none.
   if (/^\d{4}[\dW-]+[Tt ]/.test(rewritten)) {
-    yield DateTime.fromISO(asIso(rewritten), OPTIONS);
+    yield DateTime.fromISO(asIso(rewritten), options);
     return;
   }
   // RFC 2822 has the abbreviations of the USA, but China's clocks print CST too.
-  if (!rewritten.endsWith('CST')) yield DateTime.fromRFC2822(rewritten, OPTIONS);
+  if (!rewritten.endsWith('CST')) yield DateTime.fromRFC2822(rewritten, options);
   const [, clock] = CLOCKS.find(([looksLike]) => looksLike.test(rewritten)) ?? [];
   if (!clock) return;
   const compactOffset = rewritten.replace(/( [+-]\d\d):(\d\d)\b/, '$1$2');
-  for (const layout of LAYOUTS) yield DateTime.fromFormat(compactOffset, layout.replace('CLOCK', clock), OPTIONS);
+  for (const layout of LAYOUTS) yield DateTime.fromFormat(compactOffset, layout.replace('CLOCK', clock), options);
 }
 
 /** In milliseconds since 1970, or NaN if the text names no one instant. */
@@ -95,7 +98,7 @@ export function readOtherSpelling(given: string): number {
     for (const time of readings(text)) {
       if (!time.isValid) continue;
       // When a region's clocks go back, one hour of local time happens twice.
-      const isAmbiguous = time.zone.equals(NO_ZONE) || time.getPossibleOffsets().length > 1;
+      const isAmbiguous = time.offset === NO_OFFSET || time.getPossibleOffsets().length > 1;
       return isAmbiguous ? Number.NaN : time.toMillis();
     }
   } catch {

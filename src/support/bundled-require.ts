@@ -1,13 +1,14 @@
 /**
- * Import this before a CommonJS dependency that requires Node's built-in modules.
+ * Import this before a CommonJS dependency that requires Node's built-in modules, or call it before loading one later.
  *
  * In an ES module bundle, esbuild turns each such `require` into a call of the global one. There is none, so the bundle
- * would crash on import. This lends one until the modules have been evaluated. Outside a bundle it does nothing, since
- * an ES module has no `require` there.
+ * would crash. This lends one until the running code has ended. Outside a bundle it does nothing, since an ES module has
+ * no `require` there.
  */
-if (typeof require === 'function' && !('require' in globalThis)) {
+export function lendRequire(): void {
+  if (typeof require !== 'function' || 'require' in globalThis) return;
   Reflect.set(globalThis, 'require', process.getBuiltinModule);
   queueMicrotask(() => Reflect.deleteProperty(globalThis, 'require'));
 }
 
-export {};
+lendRequire();

@@ -4,9 +4,11 @@ import type { z } from 'zod';
 import { identitiesSchema, keyWithoutDirectory } from '../pipeline/admit/identities.js';
 import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import { fromSdkSpan, toSdkSpans } from '../record/sdk-span.js';
+import { lendRequire } from '../support/bundled-require.js';
 import { parseConfig } from '../support/config.js';
 import { typeOf } from '../support/errors.js';
 import { Log } from '../support/log.js';
+import loadResources from './load-resources.cjs';
 
 const optionsSchema = sanitizerSchema.extend({ identities: identitiesSchema });
 
@@ -17,11 +19,14 @@ export function payloadFree(exporter: SpanExporter, options: PayloadFreeOptions 
   const settings = parseConfig(optionsSchema, options, 'payloadFree');
   const log = new Log();
   const sanitizer = new Sanitizer(settings, keyWithoutDirectory(settings.identities, log), log);
+  lendRequire();
+  const { resourceFromAttributes } = loadResources();
   return {
     export(spans, done) {
       let clean: ReadableSpan[];
       try {
-        clean = toSdkSpans(spans.map((span) => sanitizer.span(fromSdkSpan(span))));
+        const sanitized = spans.map((span) => sanitizer.span(fromSdkSpan(span)));
+        clean = toSdkSpans(sanitized, resourceFromAttributes);
       } catch (error) {
         done({ code: ExportResultCode.FAILED, error: new Error(`payloadFree cannot read a span (${typeOf(error)})`) });
         return;

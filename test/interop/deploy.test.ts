@@ -15,7 +15,7 @@ const kafka = useKafka();
 const project = mkdtempSync(join(tmpdir(), 'verdictlog-deploy-'));
 
 const APP = `
-  import { AgentContextBuilder, deny, InterceptionEmitter, openPipeline } from 'verdictlog';
+  import { AgentContextBuilder, deny, InterceptionEmitter, openPipeline, payloadFree } from 'verdictlog';
   import { guard } from 'verdictlog/adapters/ai';
   import { fileExporter } from 'verdictlog/exporters/file';
   import { kafkaExporter } from 'verdictlog/exporters/kafka';
@@ -23,9 +23,12 @@ const APP = `
 
   async function main({ directory, brokers, topic, endpoint }) {
     const exporters = [kafkaExporter({ brokers, topic }), otlpExporter({ endpoint }), fileExporter({ path: 'out.jsonl' })];
-    const audit = await openPipeline({ directory, exporters });
+    const audit = await openPipeline({ directory, exporters, identities: directory ? undefined : 'keep' });
     const emitter = new InterceptionEmitter({ sink: audit.sink }).register({ intercept: () => deny('no') });
-    await emitter.emitUnchecked(new AgentContextBuilder({ agentId: 'a', framework: 'f', sessionId: 's' }).input('hello'));
+    const context = new AgentContextBuilder({ agentId: 'a', framework: 'f', sessionId: 's' }).input('hello');
+    // This spelling of a time, and payloadFree, each load a library at their first use.
+    await emitter.emitUnchecked({ ...context, timestamp: context.timestamp.replace('T', ' ').replace('Z', ' UTC') });
+    payloadFree({});
     console.log(typeof guard, (await audit.shutdown({ timeoutMs: 30_000 })).remaining);
   }
   main(JSON.parse(process.argv[2]));`;

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import fc from 'fast-check';
-import { Settings } from 'luxon';
 import { expect, onTestFinished, test } from 'vitest';
 import { readTime } from '../../src/record/time.js';
 import { site } from '../helpers/archive.js';
@@ -90,6 +90,7 @@ test.each([
 });
 
 test('any instant reads alike in each spelling and offset, whatever the application has told Luxon', () => {
+  const { Settings } = createRequire(import.meta.url)('luxon');
   Object.assign(Settings, { defaultLocale: 'ar-EG', defaultZone: 'Asia/Tokyo' });
   onTestFinished(() => void Object.assign(Settings, { defaultLocale: null, defaultZone: null }));
   const spelling = fc.constantFrom('$1 $2$3:$4', '$1T$2$3$4', '$1 $2 $3$4', '$1 $2 $3:$4');
