@@ -17,6 +17,15 @@ export function isMissingTopic(error: unknown): boolean {
   return rootOf(error).type === 'UNKNOWN_TOPIC_OR_PARTITION';
 }
 
+/** A broker answers so for a moment after it starts, after a leader moves, and when a cluster's first group is made. */
+export function isCoordinatorNotReady(error: unknown): boolean {
+  const { type, name } = rootOf(error);
+  if (name === 'KafkaJSGroupCoordinatorNotFound') return true;
+  return ['GROUP_LOAD_IN_PROGRESS', 'GROUP_COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR_FOR_GROUP'].includes(
+    type ?? '',
+  );
+}
+
 /** The fault in words that name its fix. kafkajs's `retriable` flag is no guide: spent retries clear it. */
 export function explain(error: unknown, { brokers, sasl }: KafkaConnection, topic: string): Error {
   const { name, type, message } = rootOf(error);

@@ -1,10 +1,14 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { deferred, within } from '../support/deadline.js';
 import { ignore } from '../support/errors.js';
 import { KafkaClient } from './client.js';
 import { registerCodecs } from './codecs.js';
 import type { KafkaConnection } from './config.js';
-import { explain } from './errors.js';
+import { explain, isCoordinatorNotReady } from './errors.js';
+
+const COORDINATOR_PATIENCE_MS = 30_000;
+const COORDINATOR_PAUSE_MS = 250;
 
 export interface TopicMessage {
   partition: number;
@@ -28,7 +32,7 @@ export async function readTopic(connection: KafkaConnection, topic: string, visi
     const filled = (await admin.fetchTopicOffsets(topic)).filter(({ low, high }) => low !== high);
     const ends = new Map(filled.map(({ partition, high }) => [partition, Number(high)]));
     visitor.start(filled.reduce((sum, { low, high }) => sum + Number(high) - Number(low), 0));
-    if (ends.size > 0) await consume(client, topic, ends, visitor);
+    if (ends.size > 0) await consumeWhenReady(client, topic, ends, visitor);
   } catch (error) {
     throw explain(error, connection, topic);
   } finally {
@@ -36,11 +40,34 @@ export async function readTopic(connection: KafkaConnection, topic: string, visi
   }
 }
 
-async function consume(
+/** Waits for the group's coordinator. Once a message has been visited it never starts again, since that would repeat it. */
+async function consumeWhenReady(
   client: KafkaClient,
   topic: string,
   ends: Map<number, number>,
   visitor: TopicVisitor,
+): Promise<void> {
+  const giveUpAt = performance.now() + COORDINATOR_PATIENCE_MS;
+  let hasVisited = false;
+  const visit: TopicVisitor['visit'] = (messages) => {
+    hasVisited = true;
+    return visitor.visit(messages);
+  };
+  for (;;) {
+    try {
+      return await consume(client, topic, ends, visit);
+    } catch (error) {
+      if (hasVisited || !isCoordinatorNotReady(error) || performance.now() > giveUpAt) throw error;
+    }
+    await sleep(COORDINATOR_PAUSE_MS);
+  }
+}
+
+async function consume(
+  client: KafkaClient,
+  topic: string,
+  ends: Map<number, number>,
+  visit: TopicVisitor['visit'],
 ): Promise<void> {
   registerCodecs();
   const done = deferred();
@@ -65,7 +92,7 @@ async function consume(
     autoCommit: false,
     async eachBatch({ batch: { partition, messages } }) {
       const wanted = messages.filter(({ offset }) => Number(offset) < (ends.get(partition) ?? 0));
-      await visitor.visit(wanted.map(({ offset, value }) => ({ partition, offset, value }))).catch(done.reject);
+      await visit(wanted.map(({ offset, value }) => ({ partition, offset, value }))).catch(done.reject);
     },
   });
   await done.promise;
