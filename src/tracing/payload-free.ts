@@ -1,7 +1,7 @@
 import { ExportResultCode } from '@opentelemetry/core';
 import type { ReadableSpan, SpanExporter } from '@opentelemetry/sdk-trace-base';
 import type { z } from 'zod';
-import { identitiesSchema, keyWithoutDirectory } from '../pipeline/admit/identities.js';
+import { givenOrProcessKey, identitiesSchema } from '../pipeline/admit/identities.js';
 import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import { fromSdkSpan, toSdkSpans } from '../record/sdk-span.js';
 import { lendRequire } from '../support/bundled-require.js';
@@ -18,7 +18,7 @@ export type PayloadFreeOptions = z.input<typeof optionsSchema>;
 export function payloadFree(exporter: SpanExporter, options: PayloadFreeOptions = {}): SpanExporter {
   const settings = parseConfig(optionsSchema, options, 'payloadFree');
   const log = new Log();
-  const sanitizer = new Sanitizer(settings, keyWithoutDirectory(settings.identities, log), log);
+  const sanitizer = new Sanitizer(settings, givenOrProcessKey(settings.identities, log), log);
   lendRequire();
   const { resourceFromAttributes } = loadResources();
   return {

@@ -1,6 +1,6 @@
 import { type Span, trace } from '@opentelemetry/api';
 import type { Resource } from '@opentelemetry/resources';
-import { keyWithoutDirectory } from '../pipeline/admit/identities.js';
+import { givenOrProcessKey } from '../pipeline/admit/identities.js';
 import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
 import { EVENT, eventAttributes } from '../record/event.js';
 import { isMarkedSalted } from '../record/salt.js';
@@ -25,7 +25,7 @@ export function resourceFacts(span: Span | undefined): Facts | undefined {
 }
 
 const log = new Log();
-const sanitizer = new Sanitizer(sanitizerSchema.parse({}), keyWithoutDirectory(undefined, log), log);
+const sanitizer = new Sanitizer(sanitizerSchema.parse({}), givenOrProcessKey(undefined, log), log);
 
 /**
  * A sink that only puts the record on the active span, for a collector to pick up. The record is as safe as

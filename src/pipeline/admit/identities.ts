@@ -28,8 +28,8 @@ const newSecret = (): string => randomBytes(32).toString('hex');
 
 let processKey: IdentityKey | undefined;
 
-/** Where there is no directory. Unless `identities` says otherwise, the key lasts as long as the process. */
-export function keyWithoutDirectory(identities: Identities, log: Log): KeySource | undefined {
+/** The key that `identities` gives, none for `keep`, and otherwise one that lasts as long as the process. */
+export function givenOrProcessKey(identities: Identities, log: Log): KeySource | undefined {
   if (identities === 'keep') return undefined;
   let key = identities === undefined ? undefined : new IdentityKey(identities);
   return () => {
@@ -107,7 +107,7 @@ export async function openIdentityKey(
   { identities, directory }: { identities?: Identities; directory: string | false },
   log: Log,
 ): Promise<KeySource | undefined> {
-  if (identities !== undefined || directory === false) return keyWithoutDirectory(identities, log);
+  if (identities !== undefined || directory === false) return givenOrProcessKey(identities, log);
   const key = await keyInDirectory(directory, log);
   return () => key;
 }
