@@ -11,6 +11,7 @@ const MAY_IMPORT = {
   'src/archive': [...BASE, 'processors/projection/record.ts', 'src/formats', 'src/query', 'src/pipeline/contracts.ts'],
   'exporters/[^/]+': [...PLUGIN, 'src/archive', 'exporters/[^/]+.ts', 'src/pipeline/delivery/exported-batch.ts'],
   'src/intercept': [...BASE, 'processors/projection/record.ts'],
+  'src/policies': [...BASE, 'src/intercept'],
   'receivers/[^/]+': [...PLUGIN, 'receivers/[^/]+.ts'],
   'src/protocol': BASE,
   'src/journal': BASE,

@@ -19,13 +19,22 @@ export type {
   PreModelCallContext,
   PreToolCallContext,
 } from './intercept/context.js';
-export type { EmitOptions } from './intercept/emission.js';
+export type { EmitOptions, InterceptorErrorHandler } from './intercept/emission.js';
 export { InterceptionEmitter, type Outcome } from './intercept/emitter.js';
 export { AuditUnavailable, InterceptionBlocked } from './intercept/errors.js';
 export { contextIdentity, hmacSha256, type IdentityProvider } from './intercept/identity.js';
 export type { EmitterOptions } from './intercept/options.js';
 export type { HostFailure } from './intercept/record.js';
-export { allow, deny, escalate, type Interceptor, transform, type Verdict, warn } from './intercept/verdict.js';
+export {
+  allow,
+  deny,
+  escalate,
+  type Interceptor,
+  transform,
+  type Verdict,
+  type VerdictEnvelope,
+  warn,
+} from './intercept/verdict.js';
 export { exportJournal, type JournalExport } from './journal/export.js';
 export { type Journal, JournalError, type JournalWriter, ProtocolMismatch } from './journal/journal.js';
 export { JsonlJournal } from './journal/jsonl.js';

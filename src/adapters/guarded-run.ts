@@ -1,16 +1,17 @@
-import { randomUUID } from 'node:crypto';
-import { context } from '@opentelemetry/api';
-import { AgentContextBuilder } from '../intercept/builder.js';
+import type { AgentContextBuilder } from '../intercept/builder.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
-import { type EmitOptions, forLastWord } from '../intercept/emission.js';
-import type { InterceptionEmitter } from '../intercept/emitter.js';
+import type { EmitOptions, HostDenial } from '../intercept/emission.js';
 import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
-import { InvalidValue } from '../intercept/host-error.js';
+import { bracketTool } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { Facts, InterceptionPoint, TraceIds } from '../record/types.js';
-import { ignore, isError, messageOf } from '../support/errors.js';
+import { parseConfig } from '../support/config.js';
+import { isError } from '../support/errors.js';
 import { JsonView } from './json-view.js';
-import type { GuardOptions } from './options.js';
+import { type GuardOptions, guardSchema } from './options.js';
+import { RunSession, type SessionSettings } from './run-session.js';
+import { StreamGate, type StreamOptions } from './streaming/stream-gate.js';
+import { type ErrorView, messageOnly } from './tool-error.js';
 
 export interface Response {
   content: unknown;
@@ -28,6 +29,8 @@ export interface ToolOptions<Result> {
   isUnknown?: boolean;
   /** For a framework whose tools report a failure in their result. */
   isFailure?(result: Result): boolean;
+  /** @internal By default, only the message of an error is judged and handed on. */
+  errors?: ErrorView;
 }
 
 /** Whether the guard stopped an action, as opposed to the action failing. */
@@ -44,43 +47,45 @@ export function newMessages<Message>(messages: Message[], isOld: (message: Messa
   return given.slice(given.findLastIndex(isOld) + 1);
 }
 
+/** Emits a context of a framework's values, and gives what passed as such values. */
+async function pass<Target>(
+  session: RunSession,
+  built: Envelope<InterceptionPoint, Target>,
+  { signal, facts, denial }: EmitOptions,
+): Promise<Target> {
+  const view = new JsonView(built.target);
+  return view.restore(await session.emit(built, { signal, reader: view, facts, denial }));
+}
+
 /**
  * One run of a framework's agent, which is one session. Each method gives what the verdict lets through: the very
- * value that it was given, unless a transform changed it. On a deny it rejects.
+ * value that it was given, unless a transform changed it. On a deny it rejects. If the framework goes on after the
+ * run has ended, as when it tries a failed call again, that is a new session.
  */
 export class GuardedRun {
-  readonly #emitter: InterceptionEmitter;
-  readonly #contexts: AgentContextBuilder;
-  #started: Promise<unknown> | undefined;
-  /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
-  #spanContext = context.active();
-  #toolsRunning = 0;
-  #ending: Summary['reason'] | undefined;
+  readonly #settings: SessionSettings;
+  #session: RunSession | undefined;
+  #tools: readonly string[] = [];
 
-  /** `trace` is for a run whose caller's trace may be known to no tracer. */
-  constructor(
-    { emitter, agentId, conversationId, tenantId, actor }: GuardOptions,
-    framework: string,
-    private readonly trace?: TraceIds,
-  ) {
-    this.#emitter = emitter;
-    const sessionId = randomUUID();
-    this.#contexts = new AgentContextBuilder({ agentId, conversationId, tenantId, actor, framework, sessionId });
+  /** `trace` is for a run whose caller's trace may be known to no tracer. Throws `ConfigError`. */
+  constructor(options: GuardOptions, framework: string, trace?: TraceIds) {
+    const { labels = new Set<string>(), ...checked } = parseConfig(guardSchema, options, 'GuardedRun');
+    this.#settings = { ...checked, labels, framework, trace };
   }
 
-  get hasEnded(): boolean {
-    return this.#ending !== undefined;
+  /** What permitting verdicts have given as `result_labels`. Later contexts show them as `source_labels`. */
+  get labels(): Set<string> {
+    return this.#settings.labels;
   }
 
-  /** Emits once. Await it before anything else, so that a denied start stops it all. */
-  start(tools: readonly string[], signal?: AbortSignal): Promise<unknown> {
-    if (!this.#started) this.#spanContext = context.active();
-    this.#started ??= this.#emit(this.#contexts.agentStartup(tools), { signal });
-    return this.#started;
+  /** Emits `agent_startup` once. Every other method waits for that, and begins with it if you have not. */
+  async start(tools: readonly string[], signal?: AbortSignal): Promise<void> {
+    this.#tools = tools;
+    await this.#current(signal).started;
   }
 
-  async input<Content>(content: Content, role: Input['role'], signal?: AbortSignal): Promise<Content> {
-    return (await this.#pass(this.#contexts.input(content, role), signal)).content;
+  async input<Content>(content: Content, role: Input['role'] = 'user', signal?: AbortSignal): Promise<Content> {
+    return (await this.#pass((contexts) => contexts.input(content, role), { signal })).content;
   }
 
   async request<Message extends { role: string }>(
@@ -88,73 +93,75 @@ export class GuardedRun {
     messages: Message[],
     signal?: AbortSignal,
   ): Promise<Message[]> {
-    const passed = await this.#pass(this.#contexts.preModelCall(model, messages), signal);
+    const passed = await this.#pass((contexts) => contexts.preModelCall(model, messages), { signal });
     if (Array.isArray(passed) && passed.every((message) => typeof message?.role === 'string')) return passed;
     throw misshapen('pre_model_call', 'a list of messages, each with a role');
   }
 
-  async response(model: string, response: Response, signal?: AbortSignal): Promise<Response> {
-    const built = { ...this.#contexts.postModelCall(model, null), target: response, response };
-    const passed = await this.#pass(built, signal);
-    const isCall = (call: unknown): boolean =>
-      isObject(call) && typeof call.id === 'string' && typeof call.name === 'string';
-    if (Array.isArray(passed.tool_calls) && passed.tool_calls.every(isCall)) return passed;
-    throw misshapen('post_model_call', 'tool_calls as a list, each with an id and a name');
+  response(model: string, response: Response, signal?: AbortSignal): Promise<Response> {
+    return this.#response(model, response, { signal });
   }
 
   async output<Content>(content: Content, signal?: AbortSignal): Promise<Content> {
-    return (await this.#pass(this.#contexts.output(content), signal)).content;
+    return (await this.#pass((contexts) => contexts.output(content), { signal })).content;
   }
 
-  /** Runs the tool if its call passes. What it throws is judged by its message, which is what a model would read. */
-  async tool<Args, Result>(
+  /** The gate for one streamed response of a model. */
+  stream(model: string, options: StreamOptions = {}): StreamGate {
+    const { signal } = options;
+    return new StreamGate(this.#settings.emitter.streamJudges?.(), options, {
+      response: (content, finish_reason, denial) =>
+        this.#response(model, { content, tool_calls: [], finish_reason }, { signal, denial }),
+      output: (content) => this.output(content, signal),
+    });
+  }
+
+  /** Runs the tool if its call passes. What it throws is judged too. */
+  tool<Args, Result>(
     { id, name, args }: ToolCall<Args>,
     execute: (args: Args) => PromiseLike<Result> | Result,
-    { signal, isUnknown, isFailure }: ToolOptions<Result> = {},
+    { signal, isUnknown, isFailure, errors = messageOnly }: ToolOptions<Result> = {},
   ): Promise<Result> {
-    // Arguments are an object, so any other value stands under `value`.
-    const isWrapped = Object.prototype.toString.call(args) !== '[object Object]';
-    const pre = this.#contexts.preToolCall(id, name, isWrapped ? { value: args } : (args as object));
-    const [view, facts] = [new JsonView(pre.target), factsFor(isUnknown)];
-    this.#toolsRunning++;
-    try {
-      const json = await this.#emit(pre, { signal, reader: view, facts });
-      if (!isObject(json)) throw misshapen('pre_tool_call', 'the arguments as an object');
+    const facts = factsFor(isUnknown);
+    return this.#inSession(signal, (session) => {
+      let judgedArgs: object;
       const judge = async <Value>(value: Value, failed: boolean): Promise<Value> => {
-        const passed = await this.#pass(this.#contexts.postToolCall(id, name, json, value, failed), signal, facts);
+        const built = session.contexts.postToolCall(id, name, judgedArgs, value, failed);
+        const passed = await pass(session, built, { signal, facts });
         return passed === null && value === undefined ? value : passed;
       };
-      const permitted = view.restore(json);
-      let result: Result;
-      try {
-        result = await execute((isWrapped ? (permitted as { value: unknown }).value : permitted) as Args);
-      } catch (error) {
-        const said = error instanceof Error ? messageOf(error) : error;
-        const passed = await judge(said, true);
-        throw passed === said ? error : new Error(typeof passed === 'string' ? passed : JSON.stringify(passed));
-      }
-      return await judge(result, isFailure?.(result) ?? false);
-    } finally {
-      if (--this.#toolsRunning === 0 && this.#ending) await this.#shutDown(this.#ending);
-    }
+      return bracketTool(args, execute, {
+        async before(given) {
+          const view = new JsonView(given);
+          const built = session.contexts.preToolCall(id, name, given);
+          const json = await session.emit(built, { signal, reader: view, facts });
+          if (!isObject(json)) throw misshapen('pre_tool_call', 'the arguments as an object');
+          judgedArgs = json;
+          return view.restore(json);
+        },
+        after: (result) => judge(result, isFailure?.(result) ?? false),
+        async afterFailure(error) {
+          const shown = errors.show(error);
+          return errors.restore(error, await judge(shown, true), shown);
+        },
+      });
+    });
   }
 
-  /** For a call whose result the adapter would never see. Rejects, unless the emitter only evaluates. */
-  async refuseTool(id: string, name: string, isUnknown: boolean, cause: string): Promise<void> {
-    // The emitter denies what it cannot read, with our own words for why.
-    const unreadable = {
-      get args(): never {
-        throw new InvalidValue(cause);
-      },
-    };
-    await this.#emit(this.#contexts.preToolCall(id, name, unreadable), { facts: factsFor(isUnknown) });
+  /** Records a deny of a call that the adapter cannot guard, and rejects, unless the emitter only evaluates. */
+  async refuseTool(id: string, name: string, why: string, isUnknown = false): Promise<void> {
+    const denial: HostDenial = { code: 'context_invalid', message: why };
+    await this.#pass((contexts) => contexts.preToolCall(id, name, {}), { facts: factsFor(isUnknown), denial });
   }
 
-  /** Never rejects, and is safe twice. While tools run, the shutdown is left to the last of them. */
+  /** Keeps the session open until `work` has settled, so that all its records come before the shutdown. */
+  during<Result>(work: () => PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
+    return this.#inSession(signal, work);
+  }
+
+  /** Emits `agent_shutdown`, or leaves that to the last action that is under way. Never rejects, and is safe twice. */
   async end(reason: Summary['reason']): Promise<void> {
-    if (this.#ending || !this.#started) return;
-    this.#ending = reason;
-    if (this.#toolsRunning === 0) await this.#shutDown(reason);
+    await this.#session?.end(reason);
   }
 
   /** Ends the run when `work` has settled. */
@@ -169,29 +176,35 @@ export class GuardedRun {
     }
   }
 
-  /** Nothing is left to prevent, so neither a deny nor a failing sink matters. */
-  #shutDown(reason: Summary['reason']): Promise<unknown> {
-    return context.with(this.#spanContext, () => this.#emit(this.#contexts.agentShutdown(reason)).catch(ignore));
+  #current(signal: AbortSignal | undefined): RunSession {
+    if (this.#session && !this.#session.hasShutDown) return this.#session;
+    if (this.#session) signal?.throwIfAborted();
+    this.#session = new RunSession(this.#settings, this.#tools, signal);
+    return this.#session;
   }
 
-  async #pass<Target>(
-    built: Envelope<InterceptionPoint, Target>,
+  async #inSession<Result>(
     signal: AbortSignal | undefined,
-    facts?: Facts,
-  ): Promise<Target> {
-    const view = new JsonView(built.target);
-    return view.restore(await this.#emit(built, { signal, reader: view, facts }));
+    work: (session: RunSession) => PromiseLike<Result>,
+  ): Promise<Result> {
+    const session = this.#current(signal);
+    return session.during(() => session.started.then(() => work(session)));
   }
 
-  async #emit(
-    built: Envelope<InterceptionPoint, unknown>,
-    { signal, reader, facts }: EmitOptions = {},
-  ): Promise<unknown> {
-    if (this.trace) built.trace = this.trace;
-    try {
-      return (await this.#emitter.emit(built, { signal: signal && forLastWord(signal), reader, facts })).target;
-    } finally {
-      signal?.throwIfAborted();
-    }
+  #pass<Target>(
+    build: (contexts: AgentContextBuilder) => Envelope<InterceptionPoint, Target>,
+    options: EmitOptions,
+  ): Promise<Target> {
+    return this.#inSession(options.signal, (session) => pass(session, build(session.contexts), options));
+  }
+
+  async #response(model: string, response: Response, options: EmitOptions): Promise<Response> {
+    const build = (contexts: AgentContextBuilder): Envelope<InterceptionPoint, Response> =>
+      Object.assign(contexts.postModelCall(model, null), { target: response, response });
+    const passed = await this.#pass(build, options);
+    const isCall = (call: unknown): boolean =>
+      isObject(call) && typeof call.id === 'string' && typeof call.name === 'string';
+    if (Array.isArray(passed.tool_calls) && passed.tool_calls.every(isCall)) return passed;
+    throw misshapen('post_model_call', 'tool_calls as a list, each with an id and a name');
   }
 }

@@ -6,6 +6,8 @@ import { callable, parseConfig, withMethods } from '../support/config.js';
 export interface GuardOptions extends Caller {
   emitter: InterceptionEmitter;
   agentId: string;
+  /** The labels of a conversation so far. A run shows them as `source_labels`, and adds those that its verdicts give. */
+  labels?: Set<string>;
 }
 
 /** For a guard that outlives its callers. What `caller` gives takes the place of the fixed options. */
@@ -16,6 +18,7 @@ export interface SharedGuardOptions<Request> extends GuardOptions {
 export const guardSchema = callerSchema.extend({
   emitter: withMethods<InterceptionEmitter>('emit'),
   agentId: z.string().min(1),
+  labels: z.custom<Set<string>>((value) => value instanceof Set, 'must be a Set').optional(),
 });
 
 /** Gives the options for a request. Both throw `ConfigError`, so that no run goes on without the caller that was meant. */

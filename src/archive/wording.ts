@@ -11,7 +11,7 @@ const FINDINGS = {
 } as const;
 
 export function scopeText(criteria: Criteria): string {
-  const names = ['id', 'trace', 'session', 'identity', 'decision', 'fact', 'since', 'until'] as const;
+  const names = ['id', 'trace', 'session', 'identity', 'decision', 'shadow', 'fact', 'since', 'until'] as const;
   return names.flatMap((name) => [criteria[name] ?? []].flat().map((value) => `${name} ${value}`)).join(', ');
 }
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { SHADOW_DECISIONS } from '../record/shadow.js';
 import { DECISIONS } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
 import { EXIT, guardOutput, say } from './output.js';
@@ -15,9 +16,11 @@ function single(value: string, earlier: string | undefined): string {
   throw new InvalidArgumentError('Give it once.');
 }
 
-function decision(value: string, earlier: string | undefined): string {
-  if (DECISIONS.some((known) => known === value)) return single(value, earlier);
-  throw new InvalidArgumentError(`Give one of ${DECISIONS.join(', ')}.`);
+function oneOf(choices: readonly string[], flags: string, description: string): Option {
+  return new Option(flags, description).choices(choices).argParser((value: string, earlier: string | undefined) => {
+    if (choices.includes(value)) return single(value, earlier);
+    throw new InvalidArgumentError(`Give one of ${choices.join(', ')}.`);
+  });
 }
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -80,7 +83,8 @@ const withFilters = (command: Command): Command =>
     .option('--trace <id>', 'the trace id', single)
     .option('--identity <identity>', 'the input identity or the enforced one', single)
     .option('--identity-key <file>', "the pipeline's identity key, to find an identity that it has keyed", single)
-    .addOption(new Option('--decision <decision>', 'the combined decision').choices(DECISIONS).argParser(decision));
+    .addOption(oneOf(DECISIONS, '--decision <decision>', 'the combined decision'))
+    .addOption(oneOf(SHADOW_DECISIONS, '--shadow <decision>', 'what a shadow policy would have done'));
 
 const withCheckpoints = (command: Command): Command =>
   command

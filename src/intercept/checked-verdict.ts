@@ -1,6 +1,6 @@
 import canonicalize from 'canonicalize';
 import { MalformedRecord, projectVerdict } from '../../processors/projection/record.js';
-import type { Json, JsonObject } from '../record/json.js';
+import { isObject, type Json, type JsonObject } from '../record/json.js';
 import { HOST_ERROR_PREFIX } from '../record/outcome.js';
 import { EVIDENCE_BYTES } from '../record/text.js';
 import type { RecordedVerdict, Warning } from '../record/types.js';
@@ -14,6 +14,8 @@ export interface CheckedVerdict {
   recorded: RecordedVerdict;
   replacement?: { steps: Step[]; value: Json };
   approval?: JsonObject;
+  /** What the interceptor threw. It may quote a payload, so it goes to the application alone. */
+  cause?: unknown;
 }
 
 export function hostError(code: HostErrorCode, message?: string): CheckedVerdict {
@@ -25,8 +27,18 @@ export function hostError(code: HostErrorCode, message?: string): CheckedVerdict
 export const isHostError = ({ reason }: Warning): boolean => reason?.startsWith(HOST_ERROR_PREFIX) === true;
 export const permits = ({ recorded }: CheckedVerdict): boolean => recorded.decision !== 'deny';
 
+/** The verdict in a `{ verdict, extensions }` envelope, which is checked as the Python SDK 0.1.0b3 checks it. */
+function unwrap(response: Json): Json | undefined {
+  if (!isObject(response) || !isObject(response.verdict)) return response;
+  const { verdict, extensions = {}, ...others } = response;
+  if (Object.keys(others).length > 0) throw new InvalidValue('an envelope may have only verdict and extensions');
+  if (!isObject(extensions) || !Object.keys(extensions).every((namespace) => /^[a-z][a-z0-9_]*$/.test(namespace)))
+    throw new InvalidValue("an envelope's extensions must be an object whose keys match ^[a-z][a-z0-9_]*$");
+  return verdict;
+}
+
 function check(returned: unknown): CheckedVerdict {
-  const given = new JsonReader(true).read(returned) as JsonObject;
+  const given = unwrap(new JsonReader(true).read(returned)) as JsonObject;
   const recorded = projectVerdict(given);
   const { decision, warnings, approval, transform, evidence } = recorded;
   if (isHostError(recorded) || warnings?.some(isHostError))

@@ -1,18 +1,28 @@
-import type { Composition, Facts, InterceptionRecord, Mode } from '../record/types.js';
+import type { Composition, Facts, InterceptionPoint, InterceptionRecord, Mode } from '../record/types.js';
 import { TimedOut, within } from '../support/deadline.js';
 import { isError } from '../support/errors.js';
 import { type ApprovalMemory, type ApprovalSeam, consult } from './approval.js';
 import { type CheckedVerdict, checkVerdict, hostError, isHostError, permits, withUnions } from './checked-verdict.js';
-import { CANCELLED, contentFree } from './host-error.js';
+import { CANCELLED, contentFree, type HostErrorCode } from './host-error.js';
 import type { JsonReader } from './plain-json.js';
+import type { Registration } from './registration.js';
+import { asShadow } from './shadow.js';
 import type { Snapshot } from './snapshot.js';
 import { replaceAt } from './transform-path.js';
-import type { Interceptor } from './verdict.js';
 
-export interface Registration {
-  interceptor: Interceptor;
-  name: string | undefined;
+/** Why the host itself denies an action, in words that hold no content. */
+export interface HostDenial {
+  code: HostErrorCode;
+  message: string;
+  /** An interceptor's failure that led to it. */
+  failure?: { error: unknown; interceptor: string | undefined };
 }
+
+/** Gets what an interceptor has thrown. Whatever it throws in turn is ignored. */
+export type InterceptorErrorHandler = (
+  error: unknown,
+  about: { interceptor: string | undefined; point: InterceptionPoint },
+) => unknown;
 
 export interface EmitOptions {
   /** Ends the wait for interceptors and approvers. The emission is then a deny, and still leaves its record. */
@@ -22,6 +32,8 @@ export interface EmitOptions {
   reader?: JsonReader;
   /** @internal An adapter's, in place of those that the context gives. */
   facts?: Facts;
+  /** @internal An adapter's own deny. It is recorded for this context, and no interceptor is asked. */
+  denial?: HostDenial;
 }
 
 const LAST_WORD_MS = 2000;
@@ -35,6 +47,8 @@ export interface Policy {
   composition: Composition;
   timeoutMs: number;
   approval: ApprovalSeam | undefined;
+  /** Never throws. */
+  onError: InterceptorErrorHandler;
 }
 
 /** The combined verdict, and the index of the interceptor that it is owed to. */
@@ -64,20 +78,31 @@ export class Emission {
   }
 
   /** A promise only if the interceptor gives one, so that a synchronous one costs no timer. */
-  ask({ interceptor }: Registration): CheckedVerdict | Promise<CheckedVerdict> {
+  ask(registration: Registration): CheckedVerdict | Promise<CheckedVerdict> {
+    if (this.signal?.aborted) return hostError('interceptor_failed', CANCELLED);
+    if (!registration.points.has(this.snapshot.context.interception_point)) return { recorded: { decision: 'allow' } };
+    const answer = this.#call(registration);
+    if (!registration.isShadow) return answer;
+    // A cancelled emission is a deny, whoever was being asked.
+    const softened = (verdict: CheckedVerdict): CheckedVerdict =>
+      this.signal?.aborted ? hostError('interceptor_failed', CANCELLED) : { recorded: asShadow(verdict.recorded) };
+    return answer instanceof Promise ? answer.then(softened) : softened(answer);
+  }
+
+  #call({ interceptor, name }: Registration): CheckedVerdict | Promise<CheckedVerdict> {
     const { timeoutMs } = this.policy;
+    const failure = (error: unknown): CheckedVerdict => this.#failure(error, name);
     try {
-      this.signal?.throwIfAborted();
       const context = this.snapshot.copy();
       const began = performance.now();
       const answer = interceptor.intercept(context);
       // No timer fires while an interceptor computes, so the clock is read as well.
       const judge = (returned: unknown): CheckedVerdict =>
-        performance.now() - began < timeoutMs ? checkVerdict(returned) : this.#failure(new TimedOut(timeoutMs));
+        performance.now() - began < timeoutMs ? checkVerdict(returned) : failure(new TimedOut(timeoutMs));
       if (typeof (answer as PromiseLike<unknown> | undefined)?.then !== 'function') return judge(answer);
-      return within(answer, timeoutMs, this.signal).then(judge, (error) => this.#failure(error));
+      return within(answer, timeoutMs, this.signal).then(judge, failure);
     } catch (error) {
-      return this.#failure(error);
+      return failure(error);
     }
   }
 
@@ -128,8 +153,10 @@ export class Emission {
     return { verdict: withUnions(verdict, this.heard), decidedBy };
   }
 
-  #failure(error: unknown): CheckedVerdict {
+  #failure(error: unknown, interceptor: string | undefined): CheckedVerdict {
     if (this.signal?.aborted) return hostError('interceptor_failed', CANCELLED);
-    return hostError(isError(error, TimedOut) ? 'interceptor_timeout' : 'interceptor_failed', contentFree(error));
+    if (isError(error, TimedOut)) return hostError('interceptor_timeout', contentFree(error));
+    this.policy.onError(error, { interceptor, point: this.snapshot.context.interception_point });
+    return { ...hostError('interceptor_failed', contentFree(error)), cause: error };
   }
 }

@@ -3,20 +3,28 @@ import { cloneJson } from '../record/json.js';
 import { isMarkedSalted, markSalted } from '../record/salt.js';
 import { traceOf } from '../record/trace.js';
 import type { Facts, InterceptionPoint, InterceptionRecord, RecordSink } from '../record/types.js';
-import { ConfigError, parseConfig } from '../support/config.js';
+import { parseConfig } from '../support/config.js';
 import { within } from '../support/deadline.js';
 import { messageOf, swallowRejection } from '../support/errors.js';
 import { Log } from '../support/log.js';
 import { Ring } from '../support/ring.js';
 import { hostError, permits } from './checked-verdict.js';
 import { COMPOSE } from './composition.js';
-import { type Combined, Emission, type EmitOptions, type Policy, type Registration } from './emission.js';
+import {
+  type Combined,
+  Emission,
+  type EmitOptions,
+  type HostDenial,
+  type InterceptorErrorHandler,
+  type Policy,
+} from './emission.js';
 import { AuditUnavailable, InterceptionBlocked } from './errors.js';
 import { contentFree, type HostErrorCode } from './host-error.js';
 import { type Identifier, identifierFor } from './identity.js';
 import { type EmitterOptions, emitterSchema } from './options.js';
 import { checkShape } from './points.js';
 import { buildRecord, type Findings, type Heading, type HostFailure, headingOf } from './record.js';
+import { type Registration, registrationOf } from './registration.js';
 import { Snapshot } from './snapshot.js';
 import type { Interceptor } from './verdict.js';
 
@@ -25,6 +33,9 @@ export interface Outcome<Target> {
   /** What the action must use: a copy of what the interceptors saw, after their transforms. */
   target: Target;
 }
+
+/** An outcome, with what an interceptor has thrown on the way to it. */
+type Emitted = Outcome<unknown> & { cause?: unknown };
 
 const failedClosed = (code: HostErrorCode, message?: string): Combined => ({
   verdict: hostError(code, message),
@@ -48,6 +59,17 @@ function givenTarget(context: unknown): unknown {
   }
 }
 
+/** A handler that fails changes no verdict. Its error may quote a payload, so it is not logged either. */
+function harmless(handler: InterceptorErrorHandler | undefined): InterceptorErrorHandler {
+  return (error, about) => {
+    try {
+      swallowRejection(handler?.(error, about));
+    } catch {
+      // The emission goes on as a deny.
+    }
+  };
+}
+
 /** Puts contexts before interceptors as AGENT-HOOKS-0.1 says. Every emission leaves one record, however it ends. */
 export class InterceptionEmitter {
   readonly #policy: Policy;
@@ -66,7 +88,7 @@ export class InterceptionEmitter {
     const { mode, composition, timeoutMs, resolver, approvalRedactor: redactor, approvalTimeoutMs } = settings;
     const identifier = identifierFor(settings.identityProvider);
     const approval = resolver ? { resolver, redactor, identifier, timeoutMs: approvalTimeoutMs } : undefined;
-    this.#policy = { mode, composition, timeoutMs, approval };
+    this.#policy = { mode, composition, timeoutMs, approval, onError: harmless(settings.onError) };
     this.#identifier = identifier;
     this.#sink = settings.sink;
     this.#durable = settings.durable;
@@ -95,11 +117,18 @@ export class InterceptionEmitter {
 
   /** Interceptors run in the order of registration. The name appears in records. */
   register(interceptor: Interceptor, name?: string): this {
-    if (typeof interceptor?.intercept !== 'function')
-      throw new ConfigError('register: give an object with intercept()');
-    if (name !== undefined && typeof name !== 'string') throw new ConfigError('register: the name must be a string');
-    this.#registrations = [...this.#registrations, { interceptor, name }];
+    this.#registrations = [...this.#registrations, registrationOf(interceptor, name, 'register')];
     return this;
+  }
+
+  /**
+   * @internal The interceptors that can keep streamed content from its reader. `undefined` if nothing may be released
+   * ahead of its verdict: the emitter denies everything, or an action must wait for its record.
+   */
+  streamJudges(): readonly Registration[] | undefined {
+    if (this.#durable) return undefined;
+    if (this.#policy.mode !== 'enforce') return [];
+    return this.#registrations.length > 0 ? this.#registrations.filter(({ isShadow }) => !isShadow) : undefined;
   }
 
   /** Resolves if the action may run, and then it must use `target`. Rejects with `InterceptionBlocked` or `AuditUnavailable`. */
@@ -107,9 +136,9 @@ export class InterceptionEmitter {
     context: Context,
     options?: EmitOptions,
   ): Promise<Outcome<Context['target']>> {
-    const outcome = await this.#emit(context, options);
-    if (blocks(outcome.record)) throw new InterceptionBlocked(outcome.record);
-    return outcome;
+    const { record, target, cause } = await this.#emit(context, options);
+    if (blocks(record)) throw new InterceptionBlocked(record, cause);
+    return { record, target };
   }
 
   /** Resolves to the record, also of a deny, which the caller must then obey. Only `emit` gives a transformed target. */
@@ -129,7 +158,7 @@ export class InterceptionEmitter {
   }
 
   /** All reading of the context happens before the first `await`, so later changes to it reach nothing. */
-  async #emit(context: unknown, options: EmitOptions = {}): Promise<Outcome<unknown>> {
+  async #emit(context: unknown, options: EmitOptions = {}): Promise<Emitted> {
     const [registrations, identifier] = [this.#registrations, this.#identifier];
     const activeTrace = traceOf(trace.getActiveSpan());
     let snapshot: Snapshot;
@@ -144,10 +173,10 @@ export class InterceptionEmitter {
     }
 
     const emission = new Emission(snapshot, registrations, this.#policy, options);
-    let combined =
-      registrations.length === 0
-        ? failedClosed('no_interceptor')
-        : await COMPOSE[this.#policy.composition.profile](emission);
+    let combined: Combined;
+    if (options.denial) combined = this.#deniedByHost(options.denial, snapshot);
+    else if (registrations.length === 0) combined = failedClosed('no_interceptor');
+    else combined = await COMPOSE[this.#policy.composition.profile](emission);
     let enforcedIdentity = inputIdentity;
     if (emission.snapshot !== snapshot) {
       try {
@@ -165,7 +194,15 @@ export class InterceptionEmitter {
     if (approver !== undefined) heading.facts.approver = approver;
     const findings = { verdicts, resolvedBy, inputIdentity, enforcedIdentity };
     const record = this.#record(registrations, heading, emission.unite(combined), findings);
-    return this.#finish({ record, target: emission.snapshot.target }, heading.facts, options);
+    // Under some profiles, a failure is not the verdict that wins.
+    const cause = combined.verdict.cause ?? verdicts.find((verdict) => verdict.cause !== undefined)?.cause;
+    return this.#finish({ record, target: emission.snapshot.target, cause }, heading.facts, options);
+  }
+
+  #deniedByHost({ code, message, failure }: HostDenial, { context }: Snapshot): Combined {
+    if (failure)
+      this.#policy.onError(failure.error, { interceptor: failure.interceptor, point: context.interception_point });
+    return { verdict: { ...hostError(code, message), cause: failure?.error }, decidedBy: null };
   }
 
   #record(
@@ -179,11 +216,7 @@ export class InterceptionEmitter {
     return record;
   }
 
-  #finish(
-    outcome: Outcome<unknown>,
-    facts: Facts,
-    { signal, facts: given }: EmitOptions,
-  ): Outcome<unknown> | Promise<Outcome<unknown>> {
+  #finish(outcome: Emitted, facts: Facts, { signal, facts: given }: EmitOptions): Emitted | Promise<Emitted> {
     if (given) Object.assign(facts, given);
     // An emission that was cancelled is a deny already, so no action waits for its record.
     const isCancelled = signal?.aborted && blocks(outcome.record);

@@ -4,14 +4,17 @@ import { messageOf } from '../support/errors.js';
 import { printable } from '../support/printable.js';
 import { isHostError } from './checked-verdict.js';
 
-/** The verdict is a deny, so the action must not run. */
+/** The verdict is a deny, so the action must not run. If an interceptor has thrown, that error is the `cause`. */
 export class InterceptionBlocked extends Error {
   override readonly name = 'InterceptionBlocked';
 
-  constructor(readonly record: InterceptionRecord) {
+  constructor(
+    readonly record: InterceptionRecord,
+    cause?: unknown,
+  ) {
     const { reason = 'no reason given', message } = record.verdict;
-    const cause = message && isHostError(record.verdict) ? `${reason} (${message})` : cutText(reason, MESSAGE_BYTES);
-    super(printable(`${record.interception_point} was denied: ${cause}`));
+    const why = message && isHostError(record.verdict) ? `${reason} (${message})` : cutText(reason, MESSAGE_BYTES);
+    super(printable(`${record.interception_point} was denied: ${why}`), cause === undefined ? undefined : { cause });
   }
 }
 

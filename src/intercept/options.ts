@@ -4,6 +4,7 @@ import { callable, milliseconds, withMethods } from '../support/config.js';
 import { loggerSchema } from '../support/log.js';
 import type { ApprovalRedactor, ApprovalResolver } from './approval.js';
 import { compositionSchema } from './composition.js';
+import type { InterceptorErrorHandler } from './emission.js';
 import type { IdentityProvider } from './identity.js';
 
 const unbounded = z.custom<number>((value) => value === Infinity);
@@ -19,6 +20,8 @@ export const emitterSchema = z
     approvalTimeoutMs: z.union([milliseconds, unbounded]).default(15 * 60_000),
     approvalRedactor: callable<ApprovalRedactor>().optional(),
     identityProvider: z.custom<IdentityProvider>().default('jcs-sha256'),
+    /** Gets what an interceptor throws. That may quote a payload, so it reaches no record and no log of ours. */
+    onError: callable<InterceptorErrorHandler>().optional(),
     sink: callable<RecordSink>().optional(),
     /** Awaits the sink, and throws `AuditUnavailable` if it fails or times out. */
     durable: z.boolean().default(false),

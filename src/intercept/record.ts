@@ -2,8 +2,9 @@ import { hasSalt, markSalted, withoutSalt } from '../record/salt.js';
 import { cutText, MESSAGE_BYTES } from '../record/text.js';
 import type { Facts, InterceptionRecord, RecordedVerdict, TraceIds, VerdictSummary } from '../record/types.js';
 import type { CheckedVerdict } from './checked-verdict.js';
-import type { Combined, Policy, Registration } from './emission.js';
+import type { Combined, Policy } from './emission.js';
 import { isInterceptionPoint } from './points.js';
+import type { Registration } from './registration.js';
 
 /** What a host still knows of an emission whose context it could not build (section 10.3). */
 export interface HostFailure {

@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '../record/json.js';
-import type { Decision } from '../record/types.js';
+import type { Decision, InterceptionPoint } from '../record/types.js';
 import type { AgentContext } from './context.js';
 
 /** What an interceptor returns (section 5). A member that is null is absent. */
@@ -15,9 +15,27 @@ export interface Verdict {
   result_labels?: readonly string[] | null;
 }
 
+/** A verdict as a remote policy's response wraps it. The extensions are for the transport, and reach no record. */
+export interface VerdictEnvelope {
+  verdict: Verdict;
+  extensions?: JsonObject;
+}
+
 export interface Interceptor {
   /** The context is the interceptor's own copy. It may be called again before an earlier call has finished. */
-  intercept(context: AgentContext): Verdict | PromiseLike<Verdict>;
+  intercept(context: AgentContext): Verdict | VerdictEnvelope | PromiseLike<Verdict | VerdictEnvelope>;
+  /** The points that it judges; by default all. Elsewhere it is not called, and counts as an allow. */
+  readonly points?: readonly InterceptionPoint[];
+  /**
+   * How many characters at the start of this streamed text it would certainly leave alone, whatever follows.
+   * Without it, a response that the interceptor judges is held whole.
+   */
+  cleanPrefix?(text: string): number;
+  /**
+   * The last place at which the text can be split, whatever follows, so that judging the two parts apart gives what
+   * judging the whole would. With it, a finding is judged at once, and later calls get only the text after a split.
+   */
+  settledPrefix?(text: string): number;
 }
 
 // A reason and a message reach the audit trail as they are written, so keep payloads out of them.

@@ -1,3 +1,4 @@
+import { shadowVerdictsOf } from '../record/shadow.js';
 import { receiptTimeOf, timeOf } from '../record/time.js';
 import { type Entry, FACT_NAMES } from '../record/types.js';
 import { printable } from '../support/printable.js';
@@ -11,14 +12,20 @@ type Cell = string | number | boolean | null | undefined;
 
 const time = (entry: Entry): string => new Date(timeOf(entry)).toISOString();
 
+/** What was only evaluated must never read as enforced. */
+function decision({ record }: Entry): string {
+  const [shadow] = shadowVerdictsOf(record);
+  if (record.mode !== 'enforce') return `${record.verdict.decision} (shadow)`;
+  return shadow ? `${record.verdict.decision} (shadow ${shadow.decision})` : record.verdict.decision;
+}
+
 const TABLE: [title: string, width: number, read: (entry: Entry) => Cell][] = [
   ['TIME', 24, time],
   ['SESSION', 36, ({ record }) => record.session_id],
   ['SEQ', 4, ({ record }) => record.sequence],
   ['POINT', 15, ({ record }) => record.interception_point],
-  // What was only evaluated must never read as enforced.
-  ['DECISION', 18, ({ record }) => record.verdict.decision + (record.mode === 'enforce' ? '' : ' (shadow)')],
-  ['REASON', 20, ({ record }) => record.verdict.reason],
+  ['DECISION', 24, decision],
+  ['REASON', 20, ({ record }) => record.verdict.reason ?? shadowVerdictsOf(record)[0]?.reason],
   ['TOOL', 12, ({ facts }) => facts.tool],
   ['TRACE', 32, ({ record }) => record.trace?.trace_id],
   ['ID', 0, ({ id }) => id],
@@ -37,6 +44,9 @@ const CSV: [title: string, read: (entry: Entry) => Cell][] = [
   ['span_id', ({ record }) => record.trace?.span_id],
   ...FACT_NAMES.map((name): [string, (entry: Entry) => Cell] => [name, ({ facts }) => facts[name]]),
   ['received_at', receiptTimeOf],
+  ['shadow_decision', ({ record }) => shadowVerdictsOf(record)[0]?.decision],
+  ['shadow_policy', ({ record }) => shadowVerdictsOf(record)[0]?.policy],
+  ['shadow_reason', ({ record }) => shadowVerdictsOf(record)[0]?.reason],
 ];
 
 function recordColumn(name: keyof Entry['record']): [string, (entry: Entry) => Cell] {

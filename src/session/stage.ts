@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import type { AgentContextBuilder } from '../intercept/builder.js';
 import type { ChatMessage, Envelope as Context, Input } from '../intercept/context.js';
 import { forLastWord } from '../intercept/emission.js';
+import { bracketTool } from '../intercept/tool-bracket.js';
 import type { Message, MessageType } from '../protocol/message.js';
 import { isObject, type Json, parseJson } from '../record/json.js';
 import { GEN_AI } from '../record/semconv.js';
@@ -96,34 +97,40 @@ export class Stage {
   async tool(tool: string, request: Decoded, handle: (payload: unknown) => Answer<Message>): Promise<Decoded> {
     const { guard, observers } = this.run;
     const id = this.turn.idempotencyKey;
+    const about = { ...this.place, tool };
     return this.#inSpan(this.span.tool(tool), async (span) => {
-      // Arguments are an object, so any other payload stands under `value`.
-      const isWrapped = !isObject(request.json);
-      let args = (isWrapped ? { value: request.json } : request.json) as Record<string, unknown>;
-      if (guard) args = await this.#pass(span, (contexts) => contexts.preToolCall(id, tool, args), request.type.name);
-      let [type, result]: [MessageType?, unknown?] = [];
-      try {
-        const { payload } = guard ? await this.#decode(request.type, isWrapped ? args?.value : args) : request;
+      let args!: object;
+      let type!: MessageType;
+      const execute = async (permitted: unknown): Promise<unknown> => {
+        const { payload } = guard ? await this.#decode(request.type, permitted) : request;
         this.#hasActed = true;
-        observers.tell({ type: 'tool.called', ...this.place, tool });
+        observers.tell({ type: 'tool.called', ...about });
         const said = await this.call(() => handle(payload), span);
-        [type, result] = [this.#typeOf(said), said.payload];
-      } catch (error) {
-        observers.tell({ type: 'tool.failed', ...this.place, tool, error: typeOf(error) });
-        const signal = forLastWord(this.turn.signal);
-        const failure = { error: typeOf(error) };
-        if (guard)
-          await this.#pass(
-            span,
-            (contexts) => contexts.postToolCall(id, tool, args, failure, true),
-            undefined,
-            signal,
-          ).catch(ignore);
-        throw error;
-      }
-      observers.tell({ type: 'tool.returned', ...this.place, tool });
-      if (guard)
-        result = await this.#pass(span, (contexts) => contexts.postToolCall(id, tool, args, result), type.name);
+        type = this.#typeOf(said);
+        return said.payload;
+      };
+      const result = await bracketTool(request.json as unknown, execute, {
+        before: async (given) => {
+          args = guard
+            ? await this.#pass(span, (contexts) => contexts.preToolCall(id, tool, given), request.type.name)
+            : given;
+          return args;
+        },
+        after: async (value) => {
+          observers.tell({ type: 'tool.returned', ...about });
+          return guard
+            ? this.#pass(span, (contexts) => contexts.postToolCall(id, tool, args, value), type.name)
+            : value;
+        },
+        // The error ends the run and reaches no participant, so only its type is judged.
+        afterFailure: async (error) => {
+          const failure = { error: typeOf(error) };
+          observers.tell({ type: 'tool.failed', ...about, ...failure });
+          const build = (contexts: AgentContextBuilder) => contexts.postToolCall(id, tool, args, failure, true);
+          if (guard) await this.#pass(span, build, undefined, forLastWord(this.turn.signal)).catch(ignore);
+          return error;
+        },
+      });
       return this.#decode(type, result);
     });
   }

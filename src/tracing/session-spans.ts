@@ -115,7 +115,11 @@ export class SessionSpan {
   }
 
   fail(error: unknown): void {
-    this.#span?.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
+    this.failAs(typeOf(error));
+  }
+
+  failAs(errorType: string): void {
+    this.#span?.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', errorType);
   }
 
   end(): void {

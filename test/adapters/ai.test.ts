@@ -1,11 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Output, stepCountIs, tool } from 'ai';
+import manifest from 'ai/package.json' with { type: 'json' };
 import { MockLanguageModelV3 } from 'ai/test';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { agentModel, guard } from '../../src/adapters/ai/index.js';
 import { Agent, allow, deny, InterceptionBlocked, Session, transform } from '../../src/index.js';
+import { redact } from '../../src/policies/index.js';
 import { calling, mockModel, said } from '../helpers/ai.js';
-import { emitterWith, never } from '../helpers/emitter.js';
+import { emitterOf, emitterWith, never } from '../helpers/emitter.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { CANARY } from '../helpers/records.js';
 import { eventually } from '../helpers/service.js';
@@ -13,6 +16,7 @@ import { castWith, requestReply, texts } from '../helpers/sessions.js';
 import { tracing } from '../helpers/tracing.js';
 import { adapterContract, at, drain, through } from './contract.js';
 
+const isVersion7 = manifest.version.startsWith('7');
 const quiet = { onError() {}, includeRawChunks: true };
 const WAYS = {
   generateText: (sdk, settings, prompt) => sdk.generateText({ ...settings, system: 'Be brief.', prompt }),
@@ -116,7 +120,7 @@ test("the SDK's limit on the time between chunks still ends a stream that stalls
   const { streamText, points } = guarded();
   const seen = await drain(() => streamText({ model, prompt: 'hi', timeout: { chunkMs: 20 }, ...quiet }).fullStream);
   expect([seen.at(-1), points().at(-1)]).toEqual([
-    { type: 'error', error: 'no answer within 20 ms' },
+    { type: 'error', error: expect.stringContaining('no answer within 20 ms') },
     'agent_shutdown',
   ]);
 });
@@ -189,7 +193,84 @@ test("a call that the SDK's own approval lets through on the next turn is still 
   expect([ran, points().slice(5, 8)]).toEqual([[], ['agent_startup', 'input', 'pre_tool_call']]);
 });
 
-test.each(['generateText', 'streamText'])(
+test.each([
+  ['its reader leaves during a step that calls a tool', calling([{ q: 'x' }]), 'cancelled'],
+  ['nobody reads it', [], 'completed'],
+])('a stream has its shutdown when %s', async (_, calls, reason) => {
+  const reasons = [];
+  const ending = { points: ['agent_shutdown'], intercept: ({ target }) => reasons.push(target.reason) && allow() };
+  const { streamText } = guard({ emitter: emitterOf([redact(), ending]), agentId: 'support' });
+  const model = mockModel(
+    [...said('Let me look it up.'), ...new Array(50).fill(said('More. ')).flat(), ...calls],
+    said('done'),
+  );
+  const tools = { lookup: tool({ inputSchema: z.object({}), execute: () => 'found' }) };
+  const result = streamText({ model, tools, prompt: 'hi', stopWhen: stepCountIs(3) });
+  if (calls.length > 0) for await (const _ of result.textStream) break;
+  await eventually(() => expect(reasons).toEqual([reason]));
+});
+
+test('text that is held back does not count against the limit on the time between chunks', async () => {
+  async function* chunks() {
+    yield { type: 'text-start', id: 't' };
+    for (const delta of ['Hello ', ...'a'.repeat(30)]) yield await sleep(20, { type: 'text-delta', id: 't', delta });
+    yield { type: 'finish', finishReason: { unified: 'stop' }, usage: { inputTokens: {}, outputTokens: {} } };
+  }
+  const model = new MockLanguageModelV3({ doStream: async () => ({ stream: ReadableStream.from(chunks()) }) });
+  const { streamText } = guard({ emitter: emitterOf([redact()]), agentId: 'support' });
+  expect(await streamText({ model, prompt: 'hi', timeout: { chunkMs: 400 } }).text).toBe(`Hello ${'a'.repeat(30)}`);
+});
+
+test("a tool's error keeps its class and its codes, and the labels of a conversation go from call to call", async () => {
+  class Refused extends Error {}
+  const execute = () => Promise.reject(Object.assign(new Refused('no'), { status: 403, code: 'E_NO', body: CANARY }));
+  const labels = new Set(['earlier']);
+  const label = at('post_tool_call', ({ extensions }) => ({
+    decision: 'allow',
+    result_labels: [`after ${extensions.verdictlog.source_labels}`],
+  }));
+  const { generateText } = guard({ emitter: emitterWith([label]), agentId: 'support', labels });
+  const tools = { lookup: tool({ inputSchema: z.object({}), execute }) };
+  const { error } = (await generateText({ model: mockModel(calling([{}])), tools, prompt: 'hi' })).content.at(-1);
+  expect([error instanceof Refused, error.message, { ...error }]).toEqual([true, 'no', { status: 403, code: 'E_NO' }]);
+  expect([...labels]).toEqual(['earlier', 'after earlier']);
+});
+
+test("a changed call keeps the provider's opaque state, and loses what repeats or names the original", async () => {
+  const [call] = calling([{ q: `say ${CANARY}` }]);
+  const providerMetadata = { mock: { thoughtSignature: 'opaque', itemId: 'stored', echo: { parts: [CANARY] } } };
+  const model = mockModel([{ ...call, providerMetadata }], said('done'));
+  const hush = ({ target }) => (target.tool_calls[0] ? transform('$target.tool_calls[0].args.q', 'say hush') : allow());
+  const tools = { lookup: tool({ inputSchema: z.object({ q: z.string() }), execute: () => 'found' }) };
+  await guarded(at('post_model_call', hush)).generateText({ model, tools, prompt: 'hi', stopWhen: stepCountIs(2) });
+  expect(model.prompts[1][1].content[0].providerOptions).toEqual({ mock: { thoughtSignature: 'opaque' } });
+});
+
+// CI runs the tests on both versions.
+test.runIf(isVersion7).each(Object.keys(WAYS))(
+  'with @ai-sdk/otel, every record of %s has the trace of its call',
+  async (way) => {
+    const { OpenTelemetry } = await import('@ai-sdk/otel'.toString());
+    const { tracer, finished } = tracing();
+    const emitter = emitterWith([allow]);
+    const settings = { telemetry: { integrations: [new OpenTelemetry({ tracer })] } };
+    await driver(way)({
+      guard: { emitter, agentId: 'support' },
+      tool: () => 'found',
+      input: 'hi',
+      calls: [{ q: 'x' }],
+      answer: 'done',
+      settings,
+    });
+    const root = finished()
+      .find(({ parentSpanContext }) => !parentSpanContext)
+      .spanContext();
+    expect(emitter.records.map(({ trace }) => trace?.trace_id)).toEqual(new Array(10).fill(root.traceId));
+    expect(emitter.records[0].trace.span_id).toBe(root.spanId);
+  },
+);
+
+test.runIf(!isVersion7).each(['generateText', 'streamText'])(
   "with the SDK's telemetry, %s ships a readable trace and no prompt",
   async (way) => {
     const exporter = collector('backend', { takesSpans: true });

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { allow, deny, escalate, transform } from '../../src/index.js';
 import { emitterWith } from '../helpers/emitter.js';
@@ -116,6 +117,24 @@ export function adapterContract(drive, { hasModel = true, withResult = (result) 
     expect(entries.slice(-2).map(({ record }) => record.interception_point)).toEqual([point, 'agent_shutdown']);
   });
 
+  test('the labels of a verdict are in every later context, so a taint policy works', async () => {
+    const seen = [];
+    const policy = ({ interception_point: point, extensions }) => {
+      seen.push([point, extensions.verdictlog.source_labels]);
+      return point === 'post_tool_call' ? { decision: 'allow', result_labels: ['untrusted'] } : allow();
+    };
+    await run(policy);
+    const after = seen.findIndex(([point]) => point === 'post_tool_call') + 1;
+    expect(seen.map(([, labels]) => labels)).toEqual(seen.map((_, index) => (index < after ? [] : ['untrusted'])));
+  });
+
+  test('nothing of an error goes on but what was judged', async () => {
+    const error = Object.assign(new Error('refused', { cause: new Error(CANARY) }), { body: { token: CANARY } });
+    const { modelSaw, userSaw } = await run(allow, { tool: () => Promise.reject(error) });
+    expect(modelSaw + userSaw).toContain('refused');
+    expect(modelSaw + userSaw).not.toContain(CANARY);
+  });
+
   test('an emitter that only evaluates changes nothing', async () => {
     const { toolGot, of } = await run(() => deny(), { options: { mode: 'evaluate_only' } });
     expect([toolGot.length, of('output').length]).toEqual([1, 1]);
@@ -187,4 +206,4 @@ export async function drain(work) {
 
 /** As it is at this moment, since a message may be rewritten later. */
 export const structured = (value) =>
-  JSON.parse(JSON.stringify(value, (_, member) => (member instanceof Error ? member.message : member)));
+  JSON.parse(JSON.stringify(value, (_, member) => (member instanceof Error ? inspect(member, { depth: 9 }) : member)));

@@ -2,14 +2,23 @@ import { BaseChatModel } from '@langchain/core/language_models/chat_models';
 import { AIMessage, AIMessageChunk, ToolMessage } from '@langchain/core/messages';
 import { ChatGenerationChunk } from '@langchain/core/outputs';
 import { fakeModel } from '@langchain/core/testing';
-import { Command, interrupt, MemorySaver } from '@langchain/langgraph';
-import { createAgent, modelRetryMiddleware, providerStrategy, tool, toolStrategy } from 'langchain';
+import { Command, interrupt, MemorySaver, MessagesAnnotation, Send, StateGraph } from '@langchain/langgraph';
+import {
+  createAgent,
+  createMiddleware,
+  humanInTheLoopMiddleware,
+  modelRetryMiddleware,
+  providerStrategy,
+  tool,
+  toolStrategy,
+} from 'langchain';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { guardMiddleware } from '../../src/adapters/langchain/index.js';
+import { guard, guardMiddleware } from '../../src/adapters/langchain/index.js';
 import { allow, deny, InterceptionBlocked, transform } from '../../src/index.js';
 import { emitterWith } from '../helpers/emitter.js';
 import { CANARY, range } from '../helpers/records.js';
+import { eventually } from '../helpers/service.js';
 import { adapterContract, at, drain, structured } from './contract.js';
 
 /** Streams the answers of LangChain's fake in two tokens each, as a provider's model does when somebody listens. */
@@ -47,14 +56,21 @@ const WAYS = {
   'streamEvents v3': (agent, input) => agent.streamEvents(input, { version: 'v3' }),
 };
 
-describe.each(Object.keys(WAYS))('%s', (way) =>
-  adapterContract(async ({ guard, tool: execute, input, calls, answer }) => {
-    const fake = fakeModel().respond(calling(calls)).respond(new AIMessage(answer));
-    const [model, middleware] = [way === 'invoke' ? fake : new Streaming(fake), [guardMiddleware(guard)]];
-    const agent = createAgent({ model, tools: [lookup(execute)], systemPrompt: 'Be brief.', middleware });
-    const user = await drain(() => WAYS[way](agent, asked(input)));
-    return { user, model: fake.calls.map(({ messages }) => messages.map(({ content }) => content)) };
-  }),
+const MAKERS = {
+  guard: (options, settings) => guard(options).createAgent(settings),
+  guardMiddleware: (options, settings) => createAgent({ ...settings, middleware: [guardMiddleware(options)] }),
+};
+
+describe.each(Object.keys(WAYS).flatMap((way) => Object.keys(MAKERS).map((maker) => [way, maker])))(
+  '%s with %s',
+  (way, maker) =>
+    adapterContract(async ({ guard: options, tool: execute, input, calls, answer }) => {
+      const fake = fakeModel().respond(calling(calls)).respond(new AIMessage(answer));
+      const model = way === 'invoke' ? fake : new Streaming(fake);
+      const agent = MAKERS[maker](options, { model, tools: [lookup(execute)], systemPrompt: 'Be brief.' });
+      const user = await drain(() => WAYS[way](agent, asked(input)));
+      return { user, model: fake.calls.map(({ messages }) => messages.map(({ content }) => content)) };
+    }),
 );
 
 function agentWith(interceptor, settings, options) {
@@ -242,4 +258,129 @@ test('a tool name that the model made up is in no fact', async () => {
   const { agent, emitter } = agentWith(allow, { model, tools: [lookup(() => 'found')] });
   await agent.invoke(asked('hi'));
   expect(emitter.sunk.flatMap(({ facts }) => facts.tool ?? [])).toEqual(['(unknown)', '(unknown)']);
+});
+
+const callThenAnswer = () =>
+  fakeModel()
+    .respond(calling([{ q: 'x' }]))
+    .respond(new AIMessage('done'));
+
+test.each(Object.keys(WAYS))(
+  'with guard, no checkpoint of %s has an input as it was before its verdict',
+  async (way) => {
+    const policy = at('input', ({ target }) =>
+      target.content.startsWith('!') ? deny() : transform('$target.content', 'hush'),
+    );
+    const checkpointer = new MemorySaver();
+    const { createAgent } = guard({ emitter: emitterWith([policy]), agentId: 'support' });
+    const agent = createAgent({ model: fakeModel().respond(new AIMessage('done')), checkpointer }).withConfig(thread);
+    for (const input of [`!${CANARY}`, CANARY]) await drain(() => WAYS[way](agent, asked(input)));
+    const stored = JSON.stringify(await drain(() => checkpointer.list(thread)));
+    expect([stored.includes('hush'), stored.includes(CANARY)]).toEqual([true, false]);
+  },
+);
+
+function endings() {
+  const reasons = [];
+  const emitter = emitterWith([at('agent_shutdown', ({ target }) => reasons.push(target.reason) && allow())]);
+  const ended = (reason) =>
+    eventually(() => expect([reasons, points(emitter.records).at(-1)]).toEqual([[reason], 'agent_shutdown']));
+  return { options: { emitter, agentId: 'support' }, ended };
+}
+
+test.each(Object.keys(MAKERS))(
+  'with %s, a run whose tool hands over to a parent graph has its shutdown',
+  async (maker) => {
+    const { options, ended } = endings();
+    const tools = [lookup(() => new Command({ graph: Command.PARENT, goto: 'billing' }))];
+    const agent = MAKERS[maker](options, { model: callThenAnswer(), tools });
+    const graph = new StateGraph(MessagesAnnotation)
+      .addNode('support', (state) => agent.invoke(state), { ends: ['billing'] })
+      .addNode('billing', () => ({ messages: [new AIMessage('billing here')] }))
+      .addEdge('__start__', 'support');
+    expect((await graph.compile().invoke(asked('hi'))).messages.at(-1).text).toBe('billing here');
+    await ended('completed');
+  },
+);
+
+test('what a command sends to another node is judged with it', async () => {
+  const got = [];
+  const tools = [lookup(() => new Command({ graph: Command.PARENT, goto: [new Send('billing', { note: CANARY })] }))];
+  const { agent } = agentWith(
+    at('post_tool_call', () => transform('$target.sends[0].note', 'hush')),
+    { model: callThenAnswer(), tools },
+  );
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode('support', agent.graph, { ends: ['billing'] })
+    .addNode('billing', (state) => got.push(state) && {})
+    .addEdge('__start__', 'support');
+  await graph.compile().invoke(asked('hi'));
+  expect(got).toEqual([{ note: 'hush' }]);
+});
+
+const failing = createMiddleware({ name: 'failing', afterModel: () => Promise.reject(new Error('broken')) });
+const slowTool = lookup(() => new Promise((resolve) => setTimeout(resolve, 50, 'found')));
+
+describe.each(Object.keys(WAYS))('with guard, %s has its shutdown', (way) => {
+  test.each([
+    ['another middleware fails', { middleware: [failing] }, {}, 'error'],
+    [
+      'another middleware interrupts',
+      { middleware: [humanInTheLoopMiddleware({ interruptOn: { lookup: true } })] },
+      {},
+      'cancelled',
+    ],
+    ['the steps run out', {}, { recursionLimit: 3 }, 'error'],
+  ])('when %s', async (_, settings, config, reason) => {
+    const { options, ended } = endings();
+    const agent = guard(options).createAgent({
+      model: callThenAnswer(),
+      tools: [slowTool],
+      checkpointer: new MemorySaver(),
+      ...settings,
+    });
+    await drain(() => WAYS[way](agent.withConfig({ ...thread, ...config }), asked('hi')));
+    await ended(reason);
+  });
+});
+
+test('with guard, a stream whose reader leaves has one session, which ends', async () => {
+  const { options } = endings();
+  const agent = guard(options).createAgent({ model: callThenAnswer(), tools: [slowTool] });
+  for await (const _ of await agent.stream(asked('hi'))) break;
+  await eventually(() => expect(points(options.emitter.records).at(-1)).toBe('agent_shutdown'));
+  await new Promise((resolve) => setTimeout(resolve, 200));
+  expect(points(options.emitter.records).filter((point) => point.startsWith('agent_'))).toEqual([
+    'agent_startup',
+    'agent_shutdown',
+  ]);
+});
+
+test.each(Object.keys(MAKERS))(
+  'with %s, the labels of a thread hold in its next turn, on any replica',
+  async (maker) => {
+    const seen = [];
+    const policy = ({ interception_point: point, extensions }) => {
+      if (point === 'input') seen.push(extensions.verdictlog.source_labels);
+      return point === 'post_tool_call' ? { decision: 'allow', result_labels: ['untrusted'] } : allow();
+    };
+    const settings = {
+      model: callThenAnswer().respond(new AIMessage('again')),
+      tools: [slowTool],
+      checkpointer: new MemorySaver(),
+    };
+    for (const _ of range(2))
+      await MAKERS[maker]({ emitter: emitterWith([policy]), agentId: 'support' }, settings).invoke(asked('hi'), thread);
+    expect(seen).toEqual([[], ['untrusted']]);
+  },
+);
+
+test.each([
+  ['a refusal', { refusal: CANARY }],
+  ["the results of a provider's own tools", { tool_outputs: [{ result: CANARY }] }],
+])('%s, which a provider gives beside the content, is judged too', async (_, additional_kwargs) => {
+  const { agent } = agentWith(denyText('post_model_call'), {
+    model: fakeModel().respond(new AIMessage({ content: 'done', additional_kwargs })),
+  });
+  await expect(agent.invoke(asked('hi'))).rejects.toThrow('leak');
 });

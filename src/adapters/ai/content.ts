@@ -1,7 +1,9 @@
 /** Between the SDK's parts and what interceptors see: mere text is a string, as in every other framework. */
 import type { LanguageModelMiddleware } from 'ai';
-import { isObject, parseJson } from '../../record/json.js';
+import { isObject } from '../../record/json.js';
 import { misshapen, type Response } from '../guarded-run.js';
+import { showCall } from '../tool-call-text.js';
+import { originalOf, withoutStaleState } from './provider-metadata.js';
 
 export type Model = Parameters<NonNullable<LanguageModelMiddleware['wrapGenerate']>>[0]['model'];
 export type CallOptions = Parameters<Model['doGenerate']>[0];
@@ -11,8 +13,10 @@ type Message = CallOptions['prompt'][number];
 type Call = Extract<Part, { type: 'tool-call' }>;
 export type ShownMessage = Omit<Message, 'content'> & { content: unknown };
 
-const isOwnCall = (part: Part): part is Call => part.type === 'tool-call' && !part.providerExecuted;
+export const isOwnCall = (part: Part): part is Call => part.type === 'tool-call' && !part.providerExecuted;
 const isText = (part: Part): part is Extract<Part, { type: 'text' }> => part.type === 'text';
+
+const isMereText = (part: Part): boolean => isText(part) && !('citations' in part && part.citations);
 
 export const textOf = (parts: Part[]): string => parts.map((part) => (isText(part) ? part.text : '')).join('');
 
@@ -21,21 +25,36 @@ export function showMessage(message: Message): ShownMessage {
   return first?.type === 'text' && !second && !first.providerOptions ? { ...message, content: first.text } : message;
 }
 
-export function messageFrom(shown: ShownMessage): Message {
+function messageFrom(shown: ShownMessage): Message {
   const { role, content } = shown;
   return (
     typeof content === 'string' && role !== 'system' ? { ...shown, content: [{ type: 'text', text: content }] } : shown
   ) as Message;
 }
 
+/** `shown` is what `showMessage` made of `originals`, and `passed` what a transform made of that. */
+export function messagesFrom(passed: ShownMessage[], shown: ShownMessage[], originals: Message[]): Message[] {
+  const partsIn = ({ role, content }: Message): { type: string }[] =>
+    role === 'assistant' && Array.isArray(content) && content.every(isObject) ? content : [];
+  const originalParts = originals.map(partsIn);
+  return passed.map((given, index) => {
+    if (given === shown[index]) return originals[index] as Message;
+    const message = messageFrom(given);
+    const parts = partsIn(message);
+    if (parts.length === 0) return message;
+    // A transform may have added or removed messages, so the original is known by the state that its parts share.
+    const original = originalOf(parts, originalParts, index);
+    return { ...message, content: withoutStaleState(original, parts) } as Message;
+  });
+}
+
 export function showResponse({ content, finishReason }: Pick<Generated, 'content' | 'finishReason'>): Response {
   const others = content.filter((part) => !isOwnCall(part));
   return {
-    content: others.every(isText) ? textOf(others) : others,
-    tool_calls: content.filter(isOwnCall).map(({ toolCallId, toolName, input }) => {
-      const args = parseJson(input.trim() || '{}') ?? input;
-      return { id: toolCallId, name: toolName, args: isObject(args) ? args : { value: args } };
-    }),
+    content: others.every(isMereText) ? textOf(others) : others,
+    tool_calls: content
+      .filter(isOwnCall)
+      .map(({ toolCallId, toolName, input }) => showCall(toolCallId, toolName, input)),
     finish_reason: finishReason.unified.replace('-', '_'),
   };
 }
@@ -47,7 +66,7 @@ export function partsFrom(passed: Response, shown: Response, original: Part[]): 
   if (content !== shown.content) {
     if (typeof content !== 'string' && content !== null && !(Array.isArray(content) && content.every(isObject)))
       throw misshapen('post_model_call', 'the content as text, null or a list of parts');
-    others = Array.isArray(content) ? (content as Part[]) : withText([], content ?? '');
+    others = Array.isArray(content) ? (content as Part[]) : withText(others.filter(isText), content ?? '');
   }
   const calls = original.filter(isOwnCall);
   return [
@@ -65,10 +84,10 @@ export function partsFrom(passed: Response, shown: Response, original: Part[]): 
   ];
 }
 
-/** The parts with this as their only text, where their text began. */
+/** The parts with this as their only text, where their text began. It takes over the metadata of the last text. */
 export function withText(parts: Part[], text: string): Part[] {
   const others: Part[] = parts.filter((part) => !isText(part));
-  return text === '' ? others : others.toSpliced(Math.max(0, parts.findIndex(isText)), 0, { type: 'text', text });
+  const { providerMetadata } = parts.findLast(isText) ?? {};
+  const joined: Part = { type: 'text', text, ...(providerMetadata && { providerMetadata }) };
+  return text === '' ? others : others.toSpliced(Math.max(0, parts.findIndex(isText)), 0, joined);
 }
-
-export const hasOwnCalls = (parts: Part[]): boolean => parts.some(isOwnCall);

@@ -8,22 +8,26 @@ import type {
   ToolExecutionOptions,
   ToolSet,
 } from 'ai';
-import type { Summary } from '../../intercept/context.js';
+import { ignore } from '../../support/errors.js';
 import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
-import { guardModel } from './guarded-model.js';
+import { guardModel, type ModelGuard } from './guarded-model.js';
+import { endWithStream } from './stream-end.js';
+import { CallSpan, type TelemetrySettings } from './telemetry.js';
+import { splitTimeout } from './timeouts.js';
 
 /** What the guard touches of the settings of a call. */
-export interface Settings {
+export interface Settings extends TelemetrySettings {
   model: LanguageModel;
   tools?: ToolSet;
   prepareStep?: PrepareStepFunction;
   experimental_prepareStep?: PrepareStepFunction;
 }
 
-type Limits = Pick<CallSettings, 'abortSignal' | 'timeout'>;
-
 export interface StreamSettings {
+  timeout?: CallSettings['timeout'];
+  /** In version 7, lets the caller add messages while the call runs. */
+  experimental_steering?: unknown;
   experimental_transform?: StreamTextTransform<ToolSet> | StreamTextTransform<ToolSet>[];
 }
 
@@ -39,14 +43,17 @@ async function finalValue(result: unknown): Promise<unknown> {
 export class GuardedCall {
   readonly run: GuardedRun;
   readonly #signal: AbortSignal | undefined;
-  readonly #chunkMs: number | undefined;
+  readonly #models: ModelGuard;
+  readonly #span = new CallSpan();
   #toolNames: string[] = [];
-  #admitted: Promise<Map<ModelMessage, ModelMessage>> | undefined;
+  /** For each message of the input that a verdict has changed, what takes its place. */
+  readonly #replaced = new Map<ModelMessage, ModelMessage>();
+  #begun: Promise<void> | undefined;
 
-  constructor(options: GuardOptions, { abortSignal, timeout }: Limits) {
-    this.#signal = abortSignal;
-    this.#chunkMs = typeof timeout === 'object' ? timeout.chunkMs : undefined;
+  constructor(options: GuardOptions, signal?: AbortSignal) {
+    this.#signal = signal;
     this.run = new GuardedRun(options, 'vercel-ai');
+    this.#models = { run: this.run, chunkLimits: {}, onLastResponse: (reason) => void this.run.end(reason) };
   }
 
   /** The model is wrapped for each step, since `prepareStep` may choose another. */
@@ -54,32 +61,30 @@ export class GuardedCall {
     const { tools, prepareStep = given.experimental_prepareStep } = given;
     this.#toolNames = Object.keys(tools ?? {});
     const guardedStep: PrepareStepFunction = async (step) => {
-      const messages = await this.#admit(step.messages);
+      const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
       const chosen = await prepareStep?.({ ...step, messages });
       return {
         ...chosen,
         messages: chosen?.messages ?? messages,
-        model: guardModel(chosen?.model ?? step.model, this.run, this.#chunkMs),
+        model: guardModel(chosen?.model ?? step.model, this.#models),
       };
     };
     const guardedTools = Object.entries(tools ?? {}).map(([name, tool]) => [name, this.#guardTool(name, tool)]);
-    return { ...given, tools: tools && Object.fromEntries(guardedTools), prepareStep: guardedStep };
+    return {
+      ...given,
+      ...this.#span.settings(given),
+      tools: tools && Object.fromEntries(guardedTools),
+      prepareStep: guardedStep,
+    };
   }
 
-  /** Ends the run with the stream. */
+  /** What a streamed call needs beyond `settings`. */
   streamSettings<Given extends StreamSettings>(given: Given): Given {
-    let reason: Summary['reason'] = 'completed';
-    const transformer = {
-      transform(part: { type: string }, controller: TransformStreamDefaultController): void {
-        if (part.type === 'error') reason = 'error';
-        if (part.type === 'abort') reason = 'cancelled';
-        controller.enqueue(part);
-      },
-      flush: () => this.run.end(reason),
-      cancel: () => this.run.end(this.#signal?.aborted ? 'cancelled' : 'error'),
-    };
-    const own: StreamTextTransform<ToolSet> = () => new TransformStream(transformer);
-    return { ...given, experimental_transform: [given.experimental_transform ?? [], own].flat() };
+    const { forSdk, chunks } = splitTimeout(given.timeout);
+    this.#models.chunkLimits = chunks;
+    if (given.experimental_steering) this.#models.onLastResponse = ignore;
+    const transforms = [given.experimental_transform ?? [], endWithStream(this.run, this.#signal)].flat();
+    return { ...given, timeout: forSdk, experimental_transform: transforms };
   }
 
   #guardTool(name: string, tool: Tool): Tool {
@@ -96,24 +101,23 @@ export class GuardedCall {
   }
 
   /** The messages, with the input as its verdicts left it. The SDK gives the same objects to every step. */
-  async #admit(messages: ModelMessage[]): Promise<ModelMessage[]> {
-    this.#admitted ??= this.#begin(messages);
-    const replaced = await this.#admitted;
-    return replaced.size === 0 ? messages : messages.map((message) => replaced.get(message) ?? message);
+  async #admit(messages: ModelMessage[], added: ModelMessage[] = []): Promise<ModelMessage[]> {
+    this.#begun ??= this.#span.within(async () => {
+      await this.run.start(this.#toolNames, this.#signal);
+      const input = newMessages(messages, ({ role }) => role === 'assistant');
+      await this.#judgeInput(input.filter((message) => !added.includes(message)));
+    });
+    await this.#begun;
+    if (added.length > 0) await this.#span.within(() => this.#judgeInput(added));
+    return this.#replaced.size === 0 ? messages : messages.map((message) => this.#replaced.get(message) ?? message);
   }
 
-  async #begin(messages: ModelMessage[]): Promise<Map<ModelMessage, ModelMessage>> {
-    await this.run.start(this.#toolNames, this.#signal);
-    const replaced = new Map<ModelMessage, ModelMessage>();
-    for (const message of newMessages(messages, ({ role }) => role === 'assistant')) {
+  async #judgeInput(messages: ModelMessage[]): Promise<void> {
+    for (const message of messages) {
       if (message.role === 'system') continue;
-      const content = await this.run.input(
-        message.content,
-        message.role === 'user' ? 'user' : 'external',
-        this.#signal,
-      );
-      if (content !== message.content) replaced.set(message, { ...message, content } as ModelMessage);
+      const role = message.role === 'user' ? 'user' : 'external';
+      const content = await this.run.input(message.content, role, this.#signal);
+      if (content !== message.content) this.#replaced.set(message, { ...message, content } as ModelMessage);
     }
-    return replaced;
   }
 }

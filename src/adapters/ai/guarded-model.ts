@@ -1,11 +1,13 @@
-import { customProvider, gateway, type LanguageModel, wrapLanguageModel } from 'ai';
-import { type GuardedRun, misshapen } from '../guarded-run.js';
+import * as sdk from 'ai';
+import type { Summary } from '../../intercept/context.js';
+import { unlessAborted } from '../../support/deadline.js';
+import { type GuardedRun, isStop, misshapen } from '../guarded-run.js';
 import {
   type CallOptions,
   type Generated,
-  hasOwnCalls,
+  isOwnCall,
   type Model,
-  messageFrom,
+  messagesFrom,
   type Part,
   partsFrom,
   showMessage,
@@ -13,58 +15,104 @@ import {
   textOf,
   withText,
 } from './content.js';
-import { GatheredStream } from './stream.js';
+import { filterMetadata, removalOf, withoutStaleState } from './provider-metadata.js';
+import { GuardedStream } from './stream.js';
+import { type ChunkLimits, ChunkTimer } from './timeouts.js';
 
 /** The model that the SDK itself would call for this name or object. */
-export function resolveModel(model: LanguageModel): Model {
-  const provider = globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway;
+export function resolveModel(model: sdk.LanguageModel): Model {
+  const provider = globalThis.AI_SDK_DEFAULT_PROVIDER ?? sdk.gateway;
   const found = typeof model === 'string' ? provider.languageModel(model) : model;
-  if (found.specificationVersion === 'v3') return found;
-  return customProvider({ languageModels: { found: found as unknown as Model } }).languageModel('found');
+  // A custom provider brings an older model up to the SDK's own interface.
+  return sdk.customProvider({ languageModels: { found: found as Model } }).languageModel('found');
 }
 
-export function guardModel(given: LanguageModel, run: GuardedRun, chunkMs: number | undefined): Model {
-  const model = resolveModel(given);
+/** What the models of one call share. */
+export interface ModelGuard {
+  run: GuardedRun;
+  chunkLimits: ChunkLimits;
+  /** The deny that has ended the call. The SDK may try a failed stream again, and must not get past it. */
+  refusal?: unknown;
+  /** Told when a streamed response leaves the SDK nothing more to do, also if nobody reads the stream. */
+  onLastResponse(reason: Summary['reason']): void;
+}
 
-  async function permittedCall(params: CallOptions): Promise<CallOptions> {
-    const shown = params.prompt.map(showMessage);
-    const passed = await run.request(model.modelId, shown, params.abortSignal);
-    return passed === shown ? params : { ...params, prompt: passed.map(messageFrom) };
-  }
+type Answer = Pick<Generated, 'content' | 'finishReason'>;
 
-  /** The caller gets the text of every step, so each is an output. */
-  async function permittedContent(
-    result: Pick<Generated, 'content' | 'finishReason'>,
-    signal?: AbortSignal,
-  ): Promise<Part[]> {
-    const shown = showResponse(result);
-    const passed = await run.response(model.modelId, shown, signal);
-    const parts = passed === shown ? result.content : partsFrom(passed, shown, result.content);
-    const text = textOf(parts);
-    if (text === '' && hasOwnCalls(parts)) return parts;
+/** The caller gets the text of every step, so each is an output. Gives the answer's own content if nothing changed. */
+async function permittedContent(run: GuardedRun, model: string, answer: Answer, signal?: AbortSignal): Promise<Part[]> {
+  const shown = showResponse(answer);
+  const passed = await run.response(model, shown, signal);
+  let parts = passed === shown ? answer.content : partsFrom(passed, shown, answer.content);
+  const text = textOf(parts);
+  if (text !== '' || !parts.some(isOwnCall)) {
     const output: unknown = await run.output(text, signal);
     if (typeof output !== 'string') throw misshapen('output', 'the content as text');
-    return output === text ? parts : withText(parts, output);
+    if (output !== text) parts = withText(parts, output);
+  }
+  return parts === answer.content ? parts : withoutStaleState(answer.content, parts);
+}
+
+/** Version 7 may give the text of a structured output apart from the content. It is kept only if it was judged as part of that. */
+function withContent(result: Generated & { structuredOutputText?: string }, content: Part[]): Generated {
+  const { structuredOutputText = '', ...others } = result;
+  if (content === result.content) return textOf(content).includes(structuredOutputText) ? result : others;
+  return {
+    ...others,
+    content,
+    providerMetadata: filterMetadata(result.providerMetadata, removalOf(result.content, content)),
+    // The body repeats the original, and the id names the provider's copy of it.
+    response: { ...result.response, id: undefined, body: undefined },
+  };
+}
+
+export function guardModel(given: sdk.LanguageModel, guard: ModelGuard): Model {
+  const model = resolveModel(given);
+  const { run } = guard;
+
+  async function permittedCall(params: CallOptions): Promise<CallOptions> {
+    if (guard.refusal) throw guard.refusal;
+    const shown = params.prompt.map(showMessage);
+    const passed = await run.request(model.modelId, shown, params.abortSignal);
+    return passed === shown ? params : { ...params, prompt: messagesFrom(passed, shown, params.prompt) };
   }
 
-  return wrapLanguageModel({
+  async function relay(guarded: GuardedStream, signal: AbortSignal | undefined): Promise<void> {
+    try {
+      const passed = await guarded.relay((answer) => permittedContent(run, model.modelId, answer, signal));
+      if (!passed) guard.onLastResponse('error');
+      else if (!passed.some(({ type }) => type === 'tool-call')) guard.onLastResponse('completed');
+    } catch (error) {
+      if (isStop(error)) guard.refusal = error;
+      guard.onLastResponse(signal?.aborted ? 'cancelled' : 'error');
+      throw error;
+    }
+  }
+
+  return sdk.wrapLanguageModel({
     model,
     middleware: {
       specificationVersion: 'v3',
       transformParams: ({ params }) => permittedCall(params),
       async wrapGenerate({ doGenerate, params }) {
         const result = await doGenerate();
-        const content = await permittedContent(result, params.abortSignal);
-        if (content === result.content) return result;
-        // The provider's body and metadata may repeat what was replaced.
-        return { ...result, content, providerMetadata: undefined, response: { ...result.response, body: undefined } };
+        return withContent(result, await permittedContent(run, model.modelId, result, params.abortSignal));
       },
-      async wrapStream({ doStream, params: { abortSignal } }) {
-        const result = await doStream();
-        const gathered = await GatheredStream.from(result.stream, abortSignal, chunkMs);
-        // Nothing of a call that failed is let out, since there is no whole response to judge.
-        const content = gathered.errors.length > 0 ? [] : await permittedContent(gathered, abortSignal);
-        return { ...result, stream: gathered.release(content) };
+      async wrapStream({ params }) {
+        const { abortSignal: signal } = params;
+        const timer = new ChunkTimer(guard.chunkLimits);
+        const isTimed = guard.chunkLimits.firstChunkMs !== undefined;
+        const abortSignal = isTimed ? AbortSignal.any(signal ? [signal, timer.signal] : [timer.signal]) : signal;
+        const result = await unlessAborted(model.doStream({ ...params, abortSignal }), timer.signal).catch((error) => {
+          timer.stop();
+          throw error;
+        });
+        const gate = run.stream(model.modelId, { signal });
+        const guarded = new GuardedStream(result.stream, gate, timer, signal);
+        const relayed = run.during(() => relay(guarded, signal), signal);
+        if (gate.mode === 'held') await relayed;
+        else relayed.catch((error) => guarded.fail(error));
+        return { ...result, stream: guarded.stream };
       },
     },
   });

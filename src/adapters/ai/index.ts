@@ -1,41 +1,53 @@
-import { generateText, streamText, ToolLoopAgent, type ToolLoopAgentSettings } from 'ai';
+// By namespace, so that a version which lacks one of these names reaches the check of the version.
+import * as sdk from 'ai';
+import manifest from 'ai/package.json' with { type: 'json' };
 import { parseConfig } from '../../support/config.js';
 import { type GuardOptions, guardSchema } from '../options.js';
+import { checkVersion } from '../versions.js';
 import { GuardedCall, type Settings, type StreamSettings } from './guarded-call.js';
+import { endWhenReadersLeave } from './stream-end.js';
 
 export type { GuardOptions } from '../options.js';
 export { agentModel } from './session-model.js';
 
+checkVersion('ai', manifest.version);
+
 /** The SDK's own, with each call as one guarded session. */
 export interface Guarded {
-  generateText: typeof generateText;
-  streamText: typeof streamText;
-  ToolLoopAgent: typeof ToolLoopAgent;
+  generateText: typeof sdk.generateText;
+  streamText: typeof sdk.streamText;
+  ToolLoopAgent: typeof sdk.ToolLoopAgent;
 }
 
-function guardedAgent(options: GuardOptions): unknown {
-  return class GuardedAgent extends ToolLoopAgent {
-    readonly #settings: ToolLoopAgentSettings;
+type Agent = sdk.ToolLoopAgent;
 
-    constructor(settings: ToolLoopAgentSettings) {
+function guardedAgent(options: GuardOptions): unknown {
+  return class GuardedAgent extends sdk.ToolLoopAgent {
+    readonly #settings: sdk.ToolLoopAgentSettings;
+
+    constructor(settings: sdk.ToolLoopAgentSettings) {
       super(settings);
       this.#settings = settings;
     }
 
-    override generate(given: Parameters<ToolLoopAgent['generate']>[0]): ReturnType<ToolLoopAgent['generate']> {
-      const call = new GuardedCall(options, { ...given, timeout: given.timeout ?? this.#settings.timeout });
+    override generate(given: Parameters<Agent['generate']>[0]): ReturnType<Agent['generate']> {
+      const call = new GuardedCall(options, given.abortSignal);
       return call.run.until(this.#agentFor(call).generate(given), given.abortSignal);
     }
 
-    override stream(given: Parameters<ToolLoopAgent['stream']>[0]): ReturnType<ToolLoopAgent['stream']> {
-      const call = new GuardedCall(options, { ...given, timeout: given.timeout ?? this.#settings.timeout });
-      return this.#agentFor(call).stream(call.streamSettings(given as StreamSettings) as typeof given);
+    override async stream(given: Parameters<Agent['stream']>[0]): ReturnType<Agent['stream']> {
+      const call = new GuardedCall(options, given.abortSignal);
+      const settings = call.streamSettings({
+        ...given,
+        timeout: given.timeout ?? this.#settings.timeout,
+      } as StreamSettings);
+      return endWhenReadersLeave(await this.#agentFor(call).stream(settings as typeof given), call.run);
     }
 
     /** The guard comes after the agent's own `prepareCall`, which may change the model and the tools. */
-    #agentFor(call: GuardedCall): ToolLoopAgent {
+    #agentFor(call: GuardedCall): Agent {
       const { prepareCall } = this.#settings;
-      return new ToolLoopAgent({
+      return new sdk.ToolLoopAgent({
         ...this.#settings,
         prepareCall: async (given) => call.settings((await prepareCall?.(given)) ?? given),
       });
@@ -48,13 +60,15 @@ export function guard(given: GuardOptions): Guarded {
   const options = parseConfig(guardSchema, given, 'guard');
   return {
     generateText(settings) {
-      const call = new GuardedCall(options, settings);
-      return call.run.until(generateText(call.settings(settings as Settings) as typeof settings), settings.abortSignal);
+      const call = new GuardedCall(options, settings.abortSignal);
+      const guarded = call.settings(settings as Settings) as typeof settings;
+      return call.run.until(sdk.generateText(guarded), settings.abortSignal);
     },
     streamText(settings) {
-      const call = new GuardedCall(options, settings);
-      return streamText(call.streamSettings(call.settings(settings as Settings) as StreamSettings) as typeof settings);
+      const call = new GuardedCall(options, settings.abortSignal);
+      const guarded = call.streamSettings(call.settings(settings as Settings) as StreamSettings) as typeof settings;
+      return endWhenReadersLeave(sdk.streamText(guarded), call.run);
     },
-    ToolLoopAgent: guardedAgent(options) as typeof ToolLoopAgent,
+    ToolLoopAgent: guardedAgent(options) as typeof sdk.ToolLoopAgent,
   };
 }

@@ -1,4 +1,5 @@
-import { generateText, type LanguageModel, type ModelMessage } from 'ai';
+import type { LanguageModel, ModelMessage } from 'ai';
+import * as sdk from 'ai';
 import type { Model } from '../../session/model.js';
 import { resolveModel } from './guarded-model.js';
 
@@ -18,7 +19,7 @@ export function agentModel(languageModel: LanguageModel): Model {
       // Several providers take only a conversation that begins and ends with the user.
       if (turns[0]?.role !== 'user') turns.unshift({ role: 'user', content: 'Begin.' });
       if (turns.at(-1)?.role !== 'user') turns.push({ role: 'user', content: 'Go on.' });
-      const { text, usage } = await generateText({
+      const { text, usage } = await sdk.generateText({
         model,
         system: system.join('\n\n') || undefined,
         messages: turns,

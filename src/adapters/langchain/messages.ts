@@ -7,8 +7,9 @@ import {
   ToolMessage,
 } from '@langchain/core/messages';
 import type { ToolCall } from '../../intercept/context.js';
-import { isObject } from '../../record/json.js';
 import type { Response } from '../guarded-run.js';
+import { REASONING } from './blocks.js';
+import { asContent, CONTENT_KWARGS, copyOf, rewriteAnswer } from './rewrite.js';
 
 export interface ShownMessage {
   role: string;
@@ -19,19 +20,10 @@ export interface ShownMessage {
   status?: string;
 }
 
-const REASONING = 'reasoning_content';
-/** Blocks that repeat a tool call. A provider's class writes them anew from `tool_calls`. */
-const CALL_BLOCKS = /^(tool_use|tool_call|tool_call_chunk|invalid_tool_call|function_call|functionCall)$/;
 const ROLES: Record<string, string> = { human: 'user', ai: 'assistant' };
 
 const callsOf = ({ tool_calls = [] }: AIMessage): ToolCall<unknown>[] =>
   tool_calls.map(({ id = '', name, args }) => ({ id, name, args }));
-
-/** A transform may write any JSON, and a message takes text or a list of blocks. */
-export function asContent(value: unknown): BaseMessage['content'] {
-  const isBlocks = Array.isArray(value) && value.every((block) => isObject(block) && typeof block.type === 'string');
-  return typeof value === 'string' || isBlocks ? (value as BaseMessage['content']) : JSON.stringify(value);
-}
 
 export function showMessage(message: BaseMessage): ShownMessage {
   const shown: ShownMessage = { role: ROLES[message.type] ?? message.type, content: message.content };
@@ -42,21 +34,38 @@ export function showMessage(message: BaseMessage): ShownMessage {
   return shown;
 }
 
+/** The original of a changed answer, which has the provider's state. A transform may have moved it. */
+function originalAnswer(message: ShownMessage, originals: BaseMessage[], index: number): AIMessage | undefined {
+  if (message.role !== 'assistant') return undefined;
+  const callId = message.tool_calls?.[0]?.id;
+  const hasCall = (other: BaseMessage): boolean => AIMessage.isInstance(other) && callsOf(other)[0]?.id === callId;
+  const original = callId === undefined ? originals[index] : originals.find(hasCall);
+  return original && hasCall(original) ? (original as AIMessage) : undefined;
+}
+
 /** `shown` is what `showMessage` made of `originals`. Those that no transform touched stay as they are. */
 export function messagesFrom(passed: ShownMessage[], shown: ShownMessage[], originals: BaseMessage[]): BaseMessage[] {
-  return passed.map((message, index) =>
-    message === shown[index]
-      ? (originals[index] as BaseMessage)
-      : coerceMessageLikeToMessage({ ...message, content: asContent(message.content) } as BaseMessageLike),
-  );
+  return passed.map((message, index) => {
+    if (message === shown[index]) return originals[index] as BaseMessage;
+    const original = originalAnswer(message, originals, index);
+    if (!original)
+      return coerceMessageLikeToMessage({ ...message, content: asContent(message.content) } as BaseMessageLike);
+    const answer = copyOf(original);
+    const before = { content: original.content, tool_calls: callsOf(original) };
+    rewriteAnswer(answer, before, { content: message.content, tool_calls: message.tool_calls ?? [] });
+    return answer;
+  });
 }
 
 /** The content, with what a message says apart from it as further blocks. */
 function wholeContent({ content, additional_kwargs, invalid_tool_calls = [] }: AIMessage): unknown {
-  const reasoning = additional_kwargs.reasoning_content;
-  if (!reasoning && invalid_tool_calls.length === 0) return content;
+  const apart = CONTENT_KWARGS.filter((name) => additional_kwargs[name]).map((type) => ({
+    type,
+    [type === REASONING ? 'reasoning' : type]: additional_kwargs[type],
+  }));
+  if (apart.length === 0 && invalid_tool_calls.length === 0) return content;
   return [
-    ...(reasoning ? [{ type: REASONING, reasoning }] : []),
+    ...apart,
     ...(typeof content === 'string' ? [{ type: 'text', text: content }] : content),
     ...invalid_tool_calls.map((call) => ({ ...call, type: 'invalid_tool_call' })),
   ];
@@ -67,28 +76,4 @@ export function showResponse(message: AIMessage): Response {
   const { finish_reason, stop_reason } = message.response_metadata as Record<string, unknown>;
   const reason = finish_reason ?? stop_reason ?? (tool_calls.length > 0 ? 'tool_calls' : 'stop');
   return { content: wholeContent(message), tool_calls, finish_reason: String(reason) };
-}
-
-/** In place, since the agent may hold the message already. `lc_kwargs` is what a checkpoint stores of it. */
-export function rewrite<Message extends BaseMessage>(message: Message, members: Record<string, unknown>): Message {
-  message.lc_kwargs = { ...message.lc_kwargs, ...members };
-  return Object.assign(message, members);
-}
-
-/** Also clears the members in which a provider repeats the content. */
-export function rewriteAnswer(message: AIMessage, { content, tool_calls }: Omit<Response, 'finish_reason'>): void {
-  const { model_provider, model_name } = message.response_metadata;
-  const given = asContent(content ?? '');
-  const blocks = typeof given === 'string' ? [] : given;
-  const reasoning = blocks.find(({ type }) => type === REASONING)?.reasoning;
-  rewrite(message, {
-    content:
-      typeof given === 'string' ? given : blocks.filter(({ type }) => type !== REASONING && !CALL_BLOCKS.test(type)),
-    tool_calls: tool_calls.map((call) => ({ ...call, type: 'tool_call' })),
-    ...('tool_call_chunks' in message && { tool_call_chunks: [] }),
-    invalid_tool_calls: [],
-    additional_kwargs: reasoning ? { reasoning_content: reasoning } : {},
-    response_metadata: { model_provider, model_name },
-  });
-  delete message.lc_kwargs.contentBlocks;
 }

@@ -2,8 +2,12 @@ import { AIMessage, type BaseMessage, SystemMessage, type ToolMessage } from '@l
 import type { ModelRequest } from 'langchain';
 import { isObject, parseJson } from '../../record/json.js';
 import type { GuardedRun } from '../guarded-run.js';
-import { HeldStream } from './held-stream.js';
-import { messagesFrom, rewriteAnswer, showMessage, showResponse } from './messages.js';
+import { blocksOf, joinFragments } from './blocks.js';
+import { takeFeeders } from './feeders.js';
+import { storeLabels } from './labels.js';
+import { messagesFrom, showMessage, showResponse } from './messages.js';
+import { ModelStream } from './model-stream.js';
+import { rewrite, rewriteAnswer } from './rewrite.js';
 
 /** What the agent's handler gives when the agent has a `responseFormat`. */
 interface Structured {
@@ -33,9 +37,11 @@ async function permittedRequest(run: GuardedRun, model: string, request: ModelRe
 
 /** Rewrites the message if a transform says so, and gives whether one did. */
 async function judgeAnswer(run: GuardedRun, model: string, answer: AIMessage, signal?: AbortSignal): Promise<boolean> {
+  if (Array.isArray(answer.content) && 'tool_call_chunks' in answer)
+    rewrite(answer, { content: joinFragments(blocksOf(answer.content)) });
   const shown = showResponse(answer);
   const passed = await run.response(model, shown, signal);
-  if (passed !== shown) rewriteAnswer(answer, passed);
+  if (passed !== shown) rewriteAnswer(answer, shown, passed);
   return passed !== shown;
 }
 
@@ -44,7 +50,7 @@ async function judgeText(run: GuardedRun, answer: AIMessage, signal?: AbortSigna
   const { content, tool_calls } = showResponse(answer);
   if (answer.text === '' && tool_calls.length > 0) return;
   const passed = await run.output(content, signal);
-  if (passed !== content) rewriteAnswer(answer, { content: passed, tool_calls });
+  if (passed !== content) rewriteAnswer(answer, { content, tool_calls }, { content: passed, tool_calls });
 }
 
 async function judgeStructured(
@@ -68,28 +74,51 @@ async function judgeStructured(
   };
 }
 
+/** Judges what the handler gives, and resolves to what has passed and to whether `post_model_call` changed it. */
+async function judgeResult(
+  run: GuardedRun,
+  model: string,
+  called: Promise<AIMessage | Structured>,
+  signal?: AbortSignal,
+): Promise<{ result: AIMessage | Structured; wasTransformed: boolean }> {
+  const judge = async (answer: AIMessage): Promise<boolean> => {
+    const wasTransformed = await judgeAnswer(run, model, answer, signal);
+    await judgeText(run, answer, signal);
+    return wasTransformed;
+  };
+  const result = await called.catch(async (error) => {
+    // An answer that does not fit the response format reaches the caller inside the error.
+    if (isObject(error) && AIMessage.isInstance(error.aiMessage)) await judge(error.aiMessage);
+    throw error;
+  });
+  if (AIMessage.isInstance(result)) return { result, wasTransformed: await judge(result) };
+  return { result: await judgeStructured(run, model, result as Structured, signal), wasTransformed: false };
+}
+
 export async function guardModelCall(
   run: GuardedRun,
   request: ModelRequest,
   handler: (request: ModelRequest) => AIMessage | Promise<AIMessage>,
 ): Promise<AIMessage> {
-  const [model, { signal }, stream] = [nameOf(request.model), request.runtime, new HeldStream()];
+  const model = nameOf(request.model);
+  const { signal } = request.runtime;
   const permitted = await permittedRequest(run, model, request);
-  const judge = async (answer: AIMessage): Promise<void> => {
-    await judgeAnswer(run, model, answer, signal);
-    await judgeText(run, answer, signal);
-  };
-  let result: AIMessage | Structured;
+  const gate = run.stream(model, { signal, outputHasReasoning: true });
+  // If nothing judges the response, the caller's stream hears the model itself.
+  const callbacks = gate.mode === 'open' ? undefined : takeFeeders();
+  const stream = callbacks && new ModelStream(callbacks, gate, request.model.getName(), permitted.messages);
+  // A structure is judged after it has been parsed, so its text is not what passes.
+  const releasesTokens = gate.mode === 'gated' && !request.responseFormat;
+  const call = async (): Promise<AIMessage> => handler(permitted);
   try {
-    result = await handler(permitted);
+    const called = stream ? stream.during(call, releasesTokens) : call();
+    const { result, wasTransformed } = await judgeResult(run, model, called, signal);
+    const answer = 'structuredResponse' in result ? (result.messages[0] as AIMessage) : result;
+    storeLabels(run, answer);
+    await stream?.finish(answer, wasTransformed);
+    return result as AIMessage;
   } catch (error) {
-    // An answer that does not fit the response format reaches the caller inside the error.
-    if (isObject(error) && AIMessage.isInstance(error.aiMessage)) await judge(error.aiMessage);
+    await stream?.fail(error);
     throw error;
   }
-  if (AIMessage.isInstance(result)) await judge(result);
-  else result = await judgeStructured(run, model, result as Structured, signal);
-  const answer = 'structuredResponse' in result ? (result.messages[0] as AIMessage) : result;
-  await stream.tellAnswer(request.model.getName(), permitted.messages, answer);
-  return result as AIMessage;
 }

@@ -1,3 +1,4 @@
+import { shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
 import type { Archive, Hold } from '../archive.js';
@@ -58,19 +59,20 @@ function chart({ from, widthMs, counts }: Summary['bars']): Content {
 <text x="${left + width}" y="${height + 28}" text-anchor="end">${time(from + counts.length * widthMs)}</text></svg>`;
 }
 
-function top(title: string, names: Map<string, Counts>): Html {
+function top(title: string, names: Map<string, Counts>, outcomes: readonly Outcome[] = OUTCOMES): Html {
   const rows = [...names].sort(([, a], [, b]) => sumOf(b) - sumOf(a)).slice(0, TOP);
   return table(
-    [title, ...OUTCOMES],
-    rows.map(([name, counts]) => [name, ...OUTCOMES.map((outcome) => number(counts[outcome]))]),
+    [title, ...outcomes],
+    rows.map(([name, counts]) => [name, ...outcomes.map((outcome) => number(counts[outcome]))]),
   );
 }
 
 function timeline({ session, count, first }: Summary['timelines'][number]): Html {
   const rows = first.map((entry) => {
     const { sequence, interception_point, verdict } = entry.record;
+    const reason = verdict.reason ?? shadowVerdictsOf(entry.record)[0]?.reason;
     const outcome = [mark(entry), ' ', outcomeOf(entry)];
-    return [sequence, time(timeOf(entry)), interception_point, outcome, verdict.reason, entry.facts.tool, entry.id];
+    return [sequence, time(timeOf(entry)), interception_point, outcome, reason, entry.facts.tool, entry.id];
   });
   return html`<details><summary>${session || '(no session)'} &nbsp; ${first.map(mark)}</summary>
 ${table(['Sequence', 'Time', 'Point', 'Outcome', 'Reason', 'Tool', 'Entry'], rows)}${shown(first, count)}</details>`;
@@ -96,6 +98,7 @@ function sections(holds: Hold[], { summary, period, due }: NonNullable<Report['c
 ${chart(summary.bars)}
 <h2>Top reasons</h2>${top('Reason', summary.reasons)}
 <h2>Top tools</h2>${top('Tool', summary.tools)}
+${summary.shadows.size > 0 && html`<h2>Shadow policies</h2>${top('Policy', summary.shadows, ['Shadow deny', 'Shadow transform'])}`}
 <h2>Approvals</h2>${table(['Time', 'Session', 'Tool', 'Resolved by', 'Approver', 'Outcome'], approvalRows)}
 ${shown(approvals.first, approvals.count)}
 <h2>Session timelines</h2><p class="quiet">The first sessions with a deny or an approval, then others. Give --session for any one.</p>

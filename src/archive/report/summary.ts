@@ -1,5 +1,6 @@
 import { boundsOf, type Criteria, filterFor } from '../../query/filter.js';
 import { judgementOf } from '../../record/outcome.js';
+import { type ShadowVerdict, shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
 import type { Archive, Hold } from '../archive.js';
@@ -19,6 +20,8 @@ export interface Summary {
   bars: { from: number; widthMs: number; counts: Counts[] };
   reasons: Map<string, Counts>;
   tools: Map<string, Counts>;
+  /** What shadow policies would have done, by policy, whatever was enforced. */
+  shadows: Map<string, Counts>;
   approvals: { count: number; first: Entry[] };
   /** Those that cover an entry of the report. */
   holds: Hold[];
@@ -26,11 +29,17 @@ export interface Summary {
   timelines: { session: string; count: number; first: Entry[] }[];
 }
 
+const shadowOutcome = ({ decision }: ShadowVerdict): Outcome =>
+  decision === 'transform' ? 'Shadow transform' : 'Shadow deny';
+
 /** A report shows what a shadow verdict was, and counts an approver's answer as the verdict that it led to. */
 export function outcomeOf({ record }: Entry): Outcome {
   const [judgement, isEnforced] = [judgementOf(record), record.mode === 'enforce'];
   if (judgement === 'error') return 'Host error';
-  if (judgement === 'allowed' || judgement === 'approved') return 'Allowed';
+  if (judgement === 'allowed' || judgement === 'approved') {
+    const [shadow] = shadowVerdictsOf(record);
+    return shadow ? shadowOutcome(shadow) : 'Allowed';
+  }
   if (judgement === 'transformed') return isEnforced ? 'Transformed' : 'Shadow transform';
   return isEnforced ? 'Denied' : 'Shadow deny';
 }
@@ -79,6 +88,7 @@ async function emptyBars(archive: Archive, criteria: Criteria): Promise<Summary[
 export async function summarize(archive: Archive, criteria: Criteria): Promise<Summary> {
   const [bars, total] = [await emptyBars(archive, criteria), noCounts()];
   const [reasons, tools] = [new Map<string, Counts>(), new Map<string, Counts>()];
+  const shadows = new Map<string, Counts>();
   const approvals = { count: 0, first: [] as Entry[] };
   const [notable, any] = [new Set<string>(), new Set<string>()];
   const unmet = new Map([...archive.holds.values()].map((hold) => [hold, filterFor(hold.scope)]));
@@ -89,10 +99,15 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
       total[outcome]++;
       const bar = bars.counts[Math.floor((timeOf(entry) - bars.from) / bars.widthMs)];
       if (bar) bar[outcome]++;
-      tally(reasons, record.verdict.reason, outcome);
+      const shadowVerdicts = shadowVerdictsOf(record);
+      for (const shadow of shadowVerdicts) tally(shadows, shadow.policy || '(no name)', shadowOutcome(shadow));
+      // The reason of a shadow policy must not be counted under what another policy enforced.
+      const shadowReason = record.verdict.decision === 'allow' ? shadowVerdicts[0]?.reason : undefined;
+      tally(reasons, shadowReason ?? record.verdict.reason, outcome);
       tally(tools, facts.tool, outcome);
       if (record.resolved_by && approvals.count++ < MOST.approvals) approvals.first.push(entry);
-      const sessions = record.resolved_by || record.verdict.decision === 'deny' ? notable : any;
+      const sessions =
+        record.resolved_by || record.verdict.decision === 'deny' || outcome === 'Shadow deny' ? notable : any;
       if (sessions.size < MOST.sessions) sessions.add(record.session_id);
     }
   }
@@ -107,5 +122,5 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
     timelines.push({ session, count, first });
   }
   const holds = [...archive.holds.values()].filter((hold) => !unmet.has(hold));
-  return { total, bars, reasons, tools, approvals, holds, timelines };
+  return { total, bars, reasons, tools, shadows, approvals, holds, timelines };
 }

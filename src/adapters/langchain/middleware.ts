@@ -1,0 +1,74 @@
+import { type BaseMessage, RemoveMessage, ToolMessage } from '@langchain/core/messages';
+import type { AgentMiddleware, Runtime } from 'langchain';
+import * as langchain from 'langchain';
+import { z } from 'zod';
+import { type GuardedRun, isStop } from '../guarded-run.js';
+import { type Invocation, type Invocations, inputIn, judgeInput } from './invocations.js';
+import { recallLabels } from './labels.js';
+import { guardModelCall } from './model-call.js';
+import { guardToolCall, isInterrupt } from './tool-call.js';
+
+/** LangChain keeps a member that starts with `_` out of the agent's result. */
+const stateSchema = z.object({ _verdictlogRun: z.string().optional() });
+
+/** No hook is told when a run fails, so the one in which it fails ends the session. */
+async function within<Result>(
+  invocation: Invocation,
+  { state, runtime: { signal } }: { state: { messages?: BaseMessage[] }; runtime: Runtime },
+  work: (run: GuardedRun) => Promise<Result>,
+): Promise<Result> {
+  if (invocation.refusal) throw invocation.refusal;
+  const { run } = invocation;
+  recallLabels(run, state.messages);
+  try {
+    return await run.during(() => work(run), signal);
+  } catch (error) {
+    if (isStop(error)) invocation.refusal = error;
+    await run.end(signal?.aborted || isInterrupt(error) ? 'cancelled' : 'error');
+    throw error;
+  }
+}
+
+export function middlewareFor(invocations: Invocations): AgentMiddleware {
+  return langchain.createMiddleware({
+    name: 'verdictlog',
+    stateSchema,
+    async beforeAgent(given, runtime) {
+      const state = { _verdictlogRun: crypto.randomUUID() };
+      const invocation = invocations.of(state._verdictlogRun, runtime);
+      const input = inputIn(given.messages).filter(({ id }) => !invocation.judged.has(id));
+      const changedInput = async (run: GuardedRun): Promise<BaseMessage[]> => {
+        const passed: BaseMessage[] = [];
+        for (const message of input) passed.push(await judgeInput(run, message, runtime.signal));
+        return passed.filter((message) => !input.includes(message));
+      };
+      try {
+        return { ...state, messages: await within(invocation, { state: given, runtime }, changedInput) };
+      } catch (error) {
+        // A hook cannot both throw and take the input out of the thread, so the next one throws.
+        invocation.refusal = error;
+        return { ...state, messages: input.map(({ id }) => new RemoveMessage({ id: id as string })) };
+      }
+    },
+    async wrapModelCall(request, handler) {
+      const invocation = invocations.of(request.state._verdictlogRun, request.runtime);
+      const answer = await within(invocation, request, (run) =>
+        guardModelCall(run, request as never, handler as never),
+      );
+      if (request.responseFormat) for (const { id } of answer.tool_calls ?? []) invocation.unanswered.add(id);
+      return answer;
+    },
+    wrapToolCall(request, handler) {
+      const invocation = invocations.of(request.state._verdictlogRun, request.runtime);
+      invocation.unanswered.delete(request.toolCall.id);
+      return within(invocation, request, (run) => guardToolCall(run, request as never, handler as never));
+    },
+    async afterAgent(state, runtime) {
+      const { run, refusal, unanswered } = invocations.of(state._verdictlogRun, runtime);
+      const last = state.messages.at(-1);
+      if (refusal) throw refusal;
+      // When the agent sends back a structure that does not fit, this hook runs beside the model's next try.
+      if (!(ToolMessage.isInstance(last) && unanswered.has(last.tool_call_id))) await run.end('completed');
+    },
+  });
+}

@@ -1,0 +1,77 @@
+import { randomUUID } from 'node:crypto';
+import { context } from '@opentelemetry/api';
+import { AgentContextBuilder } from '../intercept/builder.js';
+import type { Envelope, Summary } from '../intercept/context.js';
+import { type EmitOptions, forLastWord } from '../intercept/emission.js';
+import type { JsonObject } from '../record/json.js';
+import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import { ignore } from '../support/errors.js';
+import type { GuardOptions } from './options.js';
+
+export interface SessionSettings extends GuardOptions {
+  framework: string;
+  labels: Set<string>;
+  trace: TraceIds | undefined;
+}
+
+/** The emissions of one session. It keeps `agent_startup` first, and `agent_shutdown` after all that is under way. */
+export class RunSession {
+  readonly contexts: AgentContextBuilder;
+  readonly started: Promise<unknown>;
+  hasShutDown = false;
+  /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
+  readonly #spanContext = context.active();
+  #underWay = 0;
+  #ending: Summary['reason'] | undefined;
+
+  constructor(
+    private readonly settings: SessionSettings,
+    tools: readonly string[],
+    signal: AbortSignal | undefined,
+  ) {
+    const { agentId, conversationId, tenantId, actor, framework } = settings;
+    const sessionId = randomUUID();
+    this.contexts = new AgentContextBuilder({ agentId, conversationId, tenantId, actor, framework, sessionId });
+    this.started = this.during(() => this.emit(this.contexts.agentStartup(tools), { signal }));
+  }
+
+  /** Keeps the session open until `work` has settled. */
+  async during<Result>(work: () => PromiseLike<Result>): Promise<Result> {
+    this.#underWay++;
+    try {
+      return await work();
+    } finally {
+      if (--this.#underWay === 0 && this.#ending) await this.end(this.#ending);
+    }
+  }
+
+  /** Never rejects, and is safe twice. The first reason counts. */
+  async end(reason: Summary['reason']): Promise<void> {
+    this.#ending ??= reason;
+    if (this.#underWay > 0 || this.hasShutDown) return;
+    this.hasShutDown = true;
+    const shutdown = this.contexts.agentShutdown(this.#ending);
+    // Nothing is left to prevent, so neither a deny nor a failing sink matters.
+    await context.with(this.#spanContext, () => this.emit(shutdown).catch(ignore));
+  }
+
+  /** Gives the target that passed. Rejects on a deny, and with the signal's reason if that has aborted. */
+  async emit(built: Envelope<InterceptionPoint, unknown>, options: EmitOptions = {}): Promise<unknown> {
+    const { emitter, labels, trace } = this.settings;
+    const { signal, reader, facts, denial } = options;
+    if (trace) built.trace = trace;
+    built.extensions = { verdictlog: { ...(built.extensions?.verdictlog as JsonObject), source_labels: [...labels] } };
+    try {
+      const { record, target } = await emitter.emit(built, {
+        signal: signal && forLastWord(signal),
+        reader,
+        facts,
+        denial,
+      });
+      for (const label of record.verdict.result_labels ?? []) labels.add(label);
+      return target;
+    } finally {
+      signal?.throwIfAborted();
+    }
+  }
+}
