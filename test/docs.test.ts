@@ -1,9 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import manifest from 'ai/package.json' with { type: 'json' };
 import { expect, test } from 'vitest';
 import { blocks, project } from './helpers/docs.js';
 import { filesIn, ROOT } from './helpers/files.js';
-import { otlpServer } from './helpers/otlp.js';
+import { attributesOf, otlpServer } from './helpers/otlp.js';
 import { start } from './helpers/processes.js';
 import { CANARY, record } from './helpers/records.js';
 
@@ -39,7 +40,7 @@ test('the config of the SIEM page ships', async () => {
   );
 });
 
-test.each(['ai', 'langchain', 'mcp'])(
+test.each(['ai', 'langchain', 'mcp', 'openai-agents'])(
   "the %s adapter's example runs, and leaves its deny in the trail",
   async (name) => {
     const { run, command } = project();
@@ -50,6 +51,85 @@ test.each(['ai', 'langchain', 'mcp'])(
     );
   },
 );
+
+test("the kit's example guards a loop of its own, in one session", async () => {
+  const { run, command } = project();
+  const ended = await run(readFileSync(join(ROOT, 'examples/adapters/kit.mjs'), 'utf8'));
+  expect(ended).toMatchObject({
+    stdout: 'pre_tool_call was denied: tool_not_allowed. Write to [REDACTED:email] for help.',
+    stderr: '',
+  });
+  const { stdout } = await command('verdictlog query .verdictlog/entries.jsonl');
+  expect(stdout).toMatch(/ 0 +agent_startup.* tool_not_allowed +refund.* redacted:email.* 9 +agent_shutdown/s);
+});
+
+/** It looks up, tries the refund, and then says all that it was told. It goes on only when the reader has its first words. */
+const CHAT_MODEL = `
+  import { MockLanguageModelV3 } from 'ai/test';
+  const call = (toolName, input) => ({ type: 'tool-call', toolCallId: toolName, toolName, input });
+  const calls = [call('lookup', '{"order":"4417"}'), call('refund', '{"amount":900}')];
+  const write = process.stdout.write.bind(process.stdout);
+  const hasBegun = new Promise((resolve) => (process.stdout.write = (text) => resolve(write(text))));
+  async function* chunks(prompt) {
+    if (calls.length > 0) yield calls.shift();
+    else {
+      const told = prompt.filter(({ role }) => role !== 'assistant').map(({ content: [part] }) => part.text ?? JSON.stringify(part.output.value));
+      yield { type: 'text-start', id: 't' };
+      yield { type: 'text-delta', id: 't', delta: 'I was told: ' };
+      await hasBegun;
+      for (const delta of (told.join(' ') + ' Call 078-05-1120 now.').match(/.{1,3}/g)) yield { type: 'text-delta', id: 't', delta };
+      yield { type: 'text-end', id: 't' };
+    }
+    yield { type: 'finish', finishReason: { unified: 'stop' }, usage: { inputTokens: {}, outputTokens: {} } };
+  }
+  export const model = new MockLanguageModelV3({ doStream: async ({ prompt }) => ({ stream: ReadableStream.from(chunks(prompt)) }) });`;
+
+// CI runs this on both versions of ai.
+test("the developer's guide builds a chat that streams under three policies, with the deny on its span", async () => {
+  const guide = (heading, language) => blocks('docs/guides/developer.md', heading, language);
+  const backend = await otlpServer();
+  const { write, shell } = project({ 4318: new URL(backend.url).host });
+  const [tracing, forVersion7] = guide('See the decisions in your traces', 'js');
+  write('model.mjs', CHAT_MODEL);
+  write('app.mjs', guide('Add the guard', 'js')[0]);
+  write('tracing.mjs', manifest.version.startsWith('7') ? tracing + forVersion7 : tracing);
+  const env = { OTEL_METRICS_EXPORTER: 'none', OTEL_LOGS_EXPORTER: 'none' };
+  expect(await shell(guide('See the decisions in your traces', 'sh')[0], env)).toMatch(
+    /^I was told: Refund 900 for order 4417 to my card \[REDACTED:card\]\. {"email":"\[REDACTED:email\]"} ".*denied: approval_required" Call \[REDACTED:ssn\] now\.$/,
+  );
+  const events = backend.spans.flatMap(({ events, traceId }) =>
+    events.map((event) => ({ ...attributesOf(event), traceId })),
+  );
+  const [deny] = events.filter((event) => event['agent_hooks.decision'] === 'deny');
+  expect(deny['agent_hooks.reason']).toBe('approval_required');
+  expect(await shell(guide('Add the guard', 'sh')[0])).toMatch(
+    new RegExp(`approval_required +refund +${deny.traceId}`),
+  );
+  const trail = (await shell('npx verdictlog query .verdictlog/entries.jsonl')).trim().split('\n').slice(1);
+  expect(trail.filter((line) => !line.includes(deny.traceId))).toEqual([]);
+  expect(trail.at(-1)).toContain('agent_shutdown');
+  expect(JSON.stringify(backend.spans)).not.toMatch(/4111 1111|jane/);
+});
+
+test('the examples of policies, streaming, labels and a policy that throws do what their pages say', async () => {
+  const { run } = project();
+  const output = async (page, heading, more = '') =>
+    (await run(blocks(`docs/${page}.md`, heading, 'js')[0] + more)).stdout;
+  const withRun = `const run = new (await import('verdictlog/adapters/kit')).GuardedRun({ emitter, agentId: 'a' }, 'docs');`;
+  expect(await output('policies', 'Policies')).toBe(
+    '[REDACTED:order], [REDACTED:email]\nredacted:email,order\nshadow:deny:tool_not_allowed\n',
+  );
+  expect(await output('interception', 'When a policy throws')).toMatch(/^buggy failed at input: TypeError.*\ntrue\n$/);
+  const stream = `${withRun} const gate = run.stream('m');
+    for (const text of 'We call it Bluebird, and it is going to be ready in the spring of next year.')
+      for (const piece of await gate.write({ kind: 'text', id: 't', text })) process.stdout.write(piece.text);`;
+  expect(await output('streaming', 'Streaming', stream)).toMatch(
+    /^We call it \[project\], and it is going to be ready in the spring/,
+  );
+  const calls = `${withRun}
+    for (const name of ['mail', 'browse', 'mail']) console.log(await run.tool({ id: name, name, args: {} }, () => 'ran').catch(String));`;
+  expect(await output('adapters', 'Labels', calls)).toMatch(/^ran\nran\n.*denied: tainted\n$/);
+});
 
 test('the approval example runs', async () => {
   expect((await project().run(blocks('docs/interception.md', 'Interception', 'js')[0])).stdout).toBe('approval\n');

@@ -62,8 +62,11 @@ import { type LanguageModel, tool } from 'ai';
 import { createAgent } from 'langchain';
 import { Agent, InterceptionEmitter } from 'verdictlog';
 import { agentModel, guard } from 'verdictlog/adapters/ai';
-import { guardMiddleware } from 'verdictlog/adapters/langchain';
+import { guard as guardLangchain, guardMiddleware } from 'verdictlog/adapters/langchain';
 import { guardServer } from 'verdictlog/adapters/mcp';
+import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
+import { McpServer as McpServer2 } from '@modelcontextprotocol/server';
+import * as agents from '@openai/agents';
 import { z } from 'zod';
 
 declare const model: LanguageModel;
@@ -77,6 +80,11 @@ const middleware = [guardMiddleware({ ...options, caller: ({ configurable }) => 
 
 const server = guardServer(new McpServer({ name: 'n', version: '1' }), { ...options, caller: ({ authInfo }) => ({ tenantId: authInfo?.clientId }) });
 server.registerTool('t', {}, () => ({ content: [] }));
+guardServer(new McpServer2({ name: 'n', version: '1' }), options).registerTool('t', {}, () => ({ content: [] }));
+
+const responseFormat = z.object({ words: z.number() });
+(await guardLangchain(options).createAgent({ model: 'openai:any', responseFormat }).invoke({ messages: 'hi' })).structuredResponse.words.toFixed();
+(await guardAgents(options).run(new agents.Agent({ name: 'a', outputType: responseFormat }), 'hi')).finalOutput?.words.toFixed();
 `;
 
 function compile(sources, options) {
@@ -101,6 +109,9 @@ test("payload types reach handlers by inference, and the docs' examples compile 
     ['README.md', 'Add it to any agent'],
     ['README.md', 'Keep prompts out of your traces'],
     ['docs/interception.md', 'Interception'],
+    ['docs/interception.md', 'When a policy throws'],
+    ['docs/policies.md', 'Policies'],
+    ['docs/streaming.md', 'Streaming'],
     ['docs/pipeline.md', 'Exporters'],
     ['docs/pipeline.md', 'Spans'],
     ['docs/sessions.md', 'Journals'],

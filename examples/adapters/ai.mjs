@@ -1,4 +1,4 @@
-// npm install ai@6 zod, and then: node ai.mjs
+// npm install ai zod, and then: node ai.mjs
 import { stepCountIs, tool } from 'ai';
 import { MockLanguageModelV3 } from 'ai/test';
 import { allow, deny, InterceptionEmitter, openPipeline } from 'verdictlog';
@@ -7,8 +7,8 @@ import { z } from 'zod';
 
 const audit = await openPipeline();
 const emitter = new InterceptionEmitter({ sink: audit.sink }).register({
-  intercept: ({ interception_point, target }) =>
-    interception_point === 'pre_tool_call' && target.amount > 100 ? deny('large_refund') : allow(),
+  points: ['pre_tool_call'],
+  intercept: ({ target }) => (target.amount > 100 ? deny('large_refund') : allow()),
 });
 
 // Your provider's model goes here. This one asks for a refund of 900.

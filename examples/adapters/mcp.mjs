@@ -8,8 +8,8 @@ import { z } from 'zod';
 
 const audit = await openPipeline();
 const emitter = new InterceptionEmitter({ sink: audit.sink }).register({
-  intercept: ({ interception_point, target }) =>
-    interception_point === 'pre_tool_call' && target.amount > 100 ? deny('large_refund') : allow(),
+  points: ['pre_tool_call'],
+  intercept: ({ target }) => (target.amount > 100 ? deny('large_refund') : allow()),
 });
 
 const server = guardServer(new McpServer({ name: 'shop', version: '1' }), { emitter, agentId: 'shop' });

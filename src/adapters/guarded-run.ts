@@ -5,10 +5,9 @@ import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
 import { bracketTool } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { Facts, InterceptionPoint, TraceIds } from '../record/types.js';
-import { parseConfig } from '../support/config.js';
 import { isError } from '../support/errors.js';
 import { JsonView } from './json-view.js';
-import { type GuardOptions, guardSchema } from './options.js';
+import type { GuardOptions } from './options.js';
 import { RunSession, type SessionSettings } from './run-session.js';
 import { StreamGate, type StreamOptions } from './streaming/stream-gate.js';
 import { type ErrorView, messageOnly } from './tool-error.js';
@@ -67,10 +66,9 @@ export class GuardedRun {
   #session: RunSession | undefined;
   #tools: readonly string[] = [];
 
-  /** `trace` is for a run whose caller's trace may be known to no tracer. Throws `ConfigError`. */
+  /** `trace` is for a run whose caller's trace may be known to no tracer. */
   constructor(options: GuardOptions, framework: string, trace?: TraceIds) {
-    const { labels = new Set<string>(), ...checked } = parseConfig(guardSchema, options, 'GuardedRun');
-    this.#settings = { ...checked, labels, framework, trace };
+    this.#settings = { options, framework, labels: options.labels ?? new Set(), trace };
   }
 
   /** What permitting verdicts have given as `result_labels`. Later contexts show them as `source_labels`. */
@@ -81,7 +79,7 @@ export class GuardedRun {
   /** Emits `agent_startup` once. Every other method waits for that, and begins with it if you have not. */
   async start(tools: readonly string[], signal?: AbortSignal): Promise<void> {
     this.#tools = tools;
-    await this.#current(signal).started;
+    await this.#inSession(signal, async () => {});
   }
 
   async input<Content>(content: Content, role: Input['role'] = 'user', signal?: AbortSignal): Promise<Content> {
@@ -109,7 +107,7 @@ export class GuardedRun {
   /** The gate for one streamed response of a model. */
   stream(model: string, options: StreamOptions = {}): StreamGate {
     const { signal } = options;
-    return new StreamGate(this.#settings.emitter.streamJudges?.(), options, {
+    return new StreamGate(this.#settings.options.emitter.streamJudges?.(), options, {
       response: (content, finish_reason, denial) =>
         this.#response(model, { content, tool_calls: [], finish_reason }, { signal, denial }),
       output: (content) => this.output(content, signal),
@@ -156,7 +154,7 @@ export class GuardedRun {
 
   /** Keeps the session open until `work` has settled, so that all its records come before the shutdown. */
   during<Result>(work: () => PromiseLike<Result>, signal?: AbortSignal): Promise<Result> {
-    return this.#inSession(signal, work);
+    return this.#inSession(signal, () => work());
   }
 
   /** Emits `agent_shutdown`, or leaves that to the last action that is under way. Never rejects, and is safe twice. */
@@ -176,19 +174,15 @@ export class GuardedRun {
     }
   }
 
-  #current(signal: AbortSignal | undefined): RunSession {
-    if (this.#session && !this.#session.hasShutDown) return this.#session;
-    if (this.#session) signal?.throwIfAborted();
-    this.#session = new RunSession(this.#settings, this.#tools, signal);
-    return this.#session;
-  }
-
-  async #inSession<Result>(
+  #inSession<Result>(
     signal: AbortSignal | undefined,
     work: (session: RunSession) => PromiseLike<Result>,
   ): Promise<Result> {
-    const session = this.#current(signal);
-    return session.during(() => session.started.then(() => work(session)));
+    // A run that an abort has ended opens no new session.
+    if (this.#session?.hasShutDown && signal?.aborted) return Promise.reject(signal.reason);
+    if (!this.#session || this.#session.hasShutDown)
+      this.#session = new RunSession(this.#settings, this.#tools, signal);
+    return this.#session.during(work);
   }
 
   #pass<Target>(

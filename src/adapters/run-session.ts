@@ -8,7 +8,8 @@ import type { InterceptionPoint, TraceIds } from '../record/types.js';
 import { ignore } from '../support/errors.js';
 import type { GuardOptions } from './options.js';
 
-export interface SessionSettings extends GuardOptions {
+export interface SessionSettings {
+  options: GuardOptions;
   framework: string;
   labels: Set<string>;
   trace: TraceIds | undefined;
@@ -17,8 +18,9 @@ export interface SessionSettings extends GuardOptions {
 /** The emissions of one session. It keeps `agent_startup` first, and `agent_shutdown` after all that is under way. */
 export class RunSession {
   readonly contexts: AgentContextBuilder;
-  readonly started: Promise<unknown>;
   hasShutDown = false;
+  /** The emission of `agent_startup`, until it has passed. If it is denied, so is all that waits for it. */
+  #starting: Promise<void> | undefined;
   /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
   readonly #spanContext = context.active();
   #underWay = 0;
@@ -29,17 +31,21 @@ export class RunSession {
     tools: readonly string[],
     signal: AbortSignal | undefined,
   ) {
-    const { agentId, conversationId, tenantId, actor, framework } = settings;
+    const { options, framework } = settings;
+    const { agentId, conversationId, tenantId, actor } = options;
     const sessionId = randomUUID();
     this.contexts = new AgentContextBuilder({ agentId, conversationId, tenantId, actor, framework, sessionId });
-    this.started = this.during(() => this.emit(this.contexts.agentStartup(tools), { signal }));
+    this.#starting = this.emit(this.contexts.agentStartup(tools), { signal }).then(() => {
+      this.#starting = undefined;
+    });
   }
 
-  /** Keeps the session open until `work` has settled. */
-  async during<Result>(work: () => PromiseLike<Result>): Promise<Result> {
+  /** Runs `work` after the startup, and keeps the session open until it has settled. Call it as soon as the session is made. */
+  async during<Result>(work: (session: RunSession) => PromiseLike<Result>): Promise<Result> {
     this.#underWay++;
     try {
-      return await work();
+      if (this.#starting) await this.#starting;
+      return await work(this);
     } finally {
       if (--this.#underWay === 0 && this.#ending) await this.end(this.#ending);
     }
@@ -57,7 +63,8 @@ export class RunSession {
 
   /** Gives the target that passed. Rejects on a deny, and with the signal's reason if that has aborted. */
   async emit(built: Envelope<InterceptionPoint, unknown>, options: EmitOptions = {}): Promise<unknown> {
-    const { emitter, labels, trace } = this.settings;
+    const { labels, trace } = this.settings;
+    const { emitter } = this.settings.options;
     const { signal, reader, facts, denial } = options;
     if (trace) built.trace = trace;
     built.extensions = { verdictlog: { ...(built.extensions?.verdictlog as JsonObject), source_labels: [...labels] } };

@@ -3,10 +3,10 @@ import { ConfigError } from '../support/config.js';
 /** For each framework, the lowest version that CI tests, and the first major version that we do not know. */
 export const GUARDED_VERSIONS = {
   ai: { lowest: '6.0.0', below: 8 },
-  langchain: { lowest: '1.6.2', below: 2 },
+  langchain: { lowest: '1.6.5', below: 2 },
   '@modelcontextprotocol/sdk': { lowest: '1.25.0', below: 2 },
   '@modelcontextprotocol/server': { lowest: '2.0.0', below: 3 },
-  '@openai/agents': { lowest: '0.17.0', below: 1 },
+  '@openai/agents': { lowest: '0.16.1', below: 1 },
 } as const;
 
 type Framework = keyof typeof GUARDED_VERSIONS;

@@ -76,10 +76,10 @@ test('dates, URLs, bytes and instances are judged as JSON, and keep their types 
 
 test('an image passes beside a text that is redacted', async () => {
   const [model, image] = [mockModel(said('a cat')), new Uint8Array([137, 80, 78, 71])];
-  const content = [...said(CANARY), { type: 'image', image }];
+  const content = [...said(CANARY), { type: 'file', data: image, mediaType: 'image/png' }];
   const { generateText } = guarded(at('input', () => transform('$target.content[0].text', 'hush')));
   await generateText({ model, messages: [{ role: 'user', content }] });
-  expect(model.prompts[0][0].content).toMatchObject([{ text: 'hush' }, { data: image, mediaType: 'image/png' }]);
+  expect(model.prompts[0][0].content).toMatchObject([{ text: 'hush' }, { data: isVersion7 ? { data: image } : image }]);
 });
 
 test('a result that cannot be mapped is denied, with a record', async () => {

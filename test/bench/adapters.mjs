@@ -20,7 +20,7 @@ const RESULTS = { '1 KB': args, '100 KB': rows.slice(0, 800), '1 MB': rows };
 const ADAPTERS = {
   ai(result) {
     const tools = { lookup: { execute: async () => result } };
-    const guarded = new GuardedCall(options, {}).settings({ tools }).tools;
+    const guarded = new GuardedCall(options).settings({ tools }).tools;
     const call = ({ lookup }) => lookup.execute(args, { toolCallId: 'c', messages: [], abortSignal: signal });
     return { bare: () => call(tools), guarded: () => call(guarded), shown: result };
   },

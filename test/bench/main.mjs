@@ -10,6 +10,8 @@ const ALL = [
   'sink',
   'pause',
   'adapters',
+  'streaming',
+  'redact',
   'ship',
   'encodings',
   'keying',

@@ -16,7 +16,16 @@ export function project(addresses = {}) {
   const cwd = scratch();
   mkdirSync(join(cwd, 'node_modules'));
   symlinkSync(ROOT, join(cwd, 'node_modules/verdictlog'));
-  for (const name of ['@opentelemetry', '@langchain', '@modelcontextprotocol', 'ai', 'langchain', 'zod'])
+  for (const name of [
+    '@opentelemetry',
+    '@ai-sdk',
+    '@langchain',
+    '@modelcontextprotocol',
+    '@openai',
+    'ai',
+    'langchain',
+    'zod',
+  ])
     symlinkSync(join(ROOT, 'node_modules', name), join(cwd, 'node_modules', name));
   mkdirSync(join(cwd, 'node_modules/.bin'));
   writeFileSync(join(cwd, 'node_modules/.bin/verdictlog'), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`, {

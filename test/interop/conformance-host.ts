@@ -6,7 +6,7 @@ export const valueAt = (root, path) => stepsOf(path).reduce((value, step) => val
 const matches = (context, match = {}) =>
   Object.entries(match).every(([path, value]) => isDeepStrictEqual(valueAt(context, path), value));
 
-function scripted(rules, seen) {
+export function scripted(rules, seen) {
   return {
     intercept(context) {
       seen?.push(structuredClone(context));

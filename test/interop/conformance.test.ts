@@ -8,6 +8,7 @@ import { contextIdentity, InterceptionEmitter } from '../../src/index.js';
 import { filesIn, readLines } from '../helpers/files.js';
 import { shared } from '../servers/installed.mjs';
 import { runVector, valueAt } from './conformance-host.js';
+import { runStreamingVector } from './conformance-stream.js';
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 const ajv = new Ajv({
@@ -59,6 +60,9 @@ const CHECKS = {
   tool_invocations: (calls, { invocations }) => expect(invocations).toEqual(calls),
   tool_not_invoked: (names, { invocations }) =>
     expect(invocations.filter(({ name }) => names.includes(name))).toEqual([]),
+  released_output: (expected, { released }) => expect(released).toBe(expected),
+  persisted_must_not_contain: (texts, { persisted }) =>
+    expect(texts.filter((text) => persisted.includes(text))).toEqual([]),
   final_output: (expected, { output }) => expect(output).toEqual(expected),
   run_outcome: (expected, { outcome }) => expect(outcome).toBe(expected),
   run_outcome_by_posture: ({ outcomes }, { outcome }) => expect(outcome).toBe(outcomes.continue),
@@ -69,10 +73,10 @@ const CHECKS = {
 describe('the conformance vectors', () => {
   const vectors = filesIn(shared('conformance/vectors')).map((path) => [basename(path, '.json'), readJson(path)]);
   const lacking = ({ capabilities = [] }) =>
-    capabilities.find((capability) => !['model_calls', 'tool_calls'].includes(capability));
+    capabilities.find((capability) => !['model_calls', 'tool_calls', 'incremental_output'].includes(capability));
 
   test.each(vectors.filter(([, vector]) => !lacking(vector)))('%s', async (_, vector) => {
-    const run = await runVector(vector);
+    const run = await (vector.part === 'streaming/incremental' ? runStreamingVector : runVector)(vector);
     const { sequence_strict, ...expectations } = vector.expect;
     for (const [name, expected] of Object.entries(expectations)) CHECKS[name](expected, run, vector.expect);
     for (const record of run.records) expectValid('interception-record', record);

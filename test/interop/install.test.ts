@@ -1,5 +1,5 @@
 // The package as a user gets it: installed by npm, in an empty folder outside the checkout.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
@@ -59,7 +59,7 @@ test.each([
   const loaded = await shell('node loaded.cjs');
   expect(loaded).toMatch(/verdictlog\/dist\/src\/intercept\/emitter/);
   expect(loaded).not.toMatch(
-    /node_modules\/(kafkajs|better-sqlite3|commander|yaml|pino|ai|langchain)\/|src\/(cli|adapters|kafka)\//,
+    /node_modules\/(kafkajs|better-sqlite3|commander|yaml|pino|ai|langchain|re2js)\/|src\/(cli|adapters|kafka)\//,
   );
 
   // The override is the one of docs/limits.md.
@@ -91,4 +91,42 @@ test.each([
     "import { kafkaExporter } from 'verdictlog/exporters/kafka'; kafkaExporter({ brokers: [], topic: 't' });",
   );
   await shell('node_modules/.bin/tsc --strict --noEmit --module nodenext --target es2023 --types node *.mts app.cts');
+});
+
+const { stdout: newest } = spawnSync(process.execPath, [join(ROOT, 'test/servers/frameworks.mjs'), 'newest'], {
+  encoding: 'utf8',
+});
+
+test('it installs with no flag beside the newest release of each framework, and their examples run', {
+  timeout: 400_000,
+}, async () => {
+  const project = projectIn(scratch(), {});
+  const env = { PATH: dirname(installed('node-24')) + delimiter + process.env.PATH };
+  const shell = (line) => project.shell(`exec 2>&1\n${line}`, env);
+  await shell(`npm init --yes && npm install zod ${newest}`);
+  expect(await shell(`npm install ${sources['the tarball']}`)).not.toContain('ERESOLVE');
+  for (const name of ['ai', 'langchain', 'mcp', 'openai-agents']) {
+    expect(await shell(`cp node_modules/verdictlog/examples/adapters/${name}.mjs . && node ${name}.mjs`)).toBe(
+      'pre_tool_call was denied: large_refund\n',
+    );
+  }
+});
+
+test('beside versions that it cannot guard it installs and works, and only their adapters refuse', {
+  timeout: 400_000,
+}, async () => {
+  const project = projectIn(scratch(), {});
+  const shell = (line) => project.shell(`exec 2>&1\n${line}`);
+  await shell(
+    'npm init --yes && npm install --ignore-scripts zod ai@5 langchain@1.6.0 @openai/agents@0.14.0 better-sqlite3@11',
+  );
+  expect(await shell(`npm install --ignore-scripts ${sources['the tarball']}`)).not.toContain('ERESOLVE');
+  const importing = (path) =>
+    shell(`node --eval "import('verdictlog${path}').then(() => 'loaded', String).then(console.log)"`);
+  expect([await importing(''), await importing('/policies')]).toEqual(['loaded\n', 'loaded\n']);
+  expect(await importing('/adapters/ai')).toMatch(
+    /^ConfigError: .*cannot guard ai 5.* can guard ai from 6.0.0 up to 7.x/,
+  );
+  expect(await importing('/adapters/langchain')).toMatch(/^ConfigError: .*langchain 1.6.0.* from 1.6.5 up to 1.x/);
+  expect(await importing('/adapters/openai-agents')).toMatch(/^ConfigError: .* can guard @openai\/agents from 0\.\d+/);
 });

@@ -1,4 +1,4 @@
-// Each test follows one guide, with the guide's own code, config and commands.
+// Each test follows one guide, with the guide's own code, config and commands. The developer's guide needs no server, and is in docs.test.ts.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
@@ -18,29 +18,6 @@ import { rulesFiring, useKafka, valuesIn } from './helpers.js';
 const kafka = useKafka();
 const linesOf = (block) => block.trim().split('\n');
 const isDeny = (event) => attributesOf(event)['agent_hooks.decision'] === 'deny';
-
-const MODEL = `
-  import { MockLanguageModelV3 } from 'ai/test';
-  const call = { type: 'tool-call', toolCallId: 'c1', toolName: 'refund', input: '{"amount":900}' };
-  export const model = new MockLanguageModelV3({
-    doGenerate: async ({ prompt }) => ({
-      content: [prompt.length === 1 ? call : { type: 'text', text: prompt.at(-1).content[0].output.value }],
-      finishReason: { unified: 'stop' },
-      usage: { inputTokens: {}, outputTokens: {} },
-    }),
-  });`;
-
-test('a developer adds it to an ai app that exports traces, and sees the deny on its span', async () => {
-  const guide = (language) => blocks('docs/guides/developer.md', 'Audit an `ai` app', language)[0];
-  const backend = await otlpServer();
-  const { run, write, shell } = project({ 4318: new URL(backend.url).host });
-  write('model.mjs', MODEL);
-  expect(await run(guide('js'))).toMatchObject({ stdout: 'pre_tool_call was denied: large_refund\n', stderr: '' });
-  const span = backend.spans.find(({ events }) => events.some(isDeny));
-  expect([span.name, attributesOf(span.events[0])['agent_hooks.reason']]).toEqual(['ai.toolCall', 'large_refund']);
-  expect(await shell(guide('sh'))).toMatch(new RegExp(`large_refund +refund +${span.traceId}`));
-  expect(JSON.stringify(backend.spans)).not.toContain('4111 1111');
-});
 
 test('a platform engineer collects from a Python agent, loses Kafka, and goes from an alert to the trace', async () => {
   const guide = (heading, language) => blocks('docs/guides/platform.md', heading, language)[0];

@@ -143,6 +143,12 @@ test('a pattern that would backtrack without bound gives its answer', () => {
   expect(masked(text, policy)).toBe(`${'a'.repeat(50_000)} [REDACTED:evil]`);
 });
 
+test('a text that makes a pattern read it again for every match is denied', async () => {
+  const emitter = emitterOf([redact({ patterns: { slow: /a*b|a/ } })]);
+  const { verdict } = await emitter.emitUnchecked(builder().input('a'.repeat(100_000)));
+  expect(verdict).toMatchObject({ decision: 'deny', message: 'the pattern slow takes too long on this text' });
+});
+
 test.each([
   [{ patterns: { twice: /(a)\1/ } }, /redact.patterns.twice: .*backreferences/],
   [{ patterns: { ahead: /a(?=b)/ } }, /redact.patterns.ahead: .*lookaround/],

@@ -3,6 +3,7 @@
  * methods that start a run: it judges the input before the graph has it, and listens for the end of the graph.
  */
 import { BaseCallbackHandler } from '@langchain/core/callbacks/base';
+import { CallbackManager } from '@langchain/core/callbacks/manager';
 import { type BaseMessage, type BaseMessageLike, coerceMessageLikeToMessage } from '@langchain/core/messages';
 import { mergeConfigs, type RunnableConfig } from '@langchain/core/runnables';
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
@@ -81,8 +82,9 @@ export function wrapAgent(agent: Agent, invocations: Invocations, defaults: Conf
       recallLabels(run, earlier?.values.messages);
       await run.start(toolNames, signal);
       const passed = await judgedInput(waiting, input, signal);
-      const listener = { callbacks: [endWithGraph(run, signal)] };
-      const { callbacks } = mergeConfigs({ callbacks: given.callbacks ?? outer.callbacks }, listener);
+      const callbacks = CallbackManager.configure(given.callbacks ?? outer.callbacks)?.copy() ?? new CallbackManager();
+      // The nodes do not inherit it, so it costs nothing for each token.
+      callbacks.addHandler(endWithGraph(run, signal), false);
       const inherited = given.configurable ?? (defaults.configurable ? {} : outer.configurable);
       const config = { ...given, callbacks, configurable: { ...inherited, [HANDED_OVER]: handOver } };
       return await method.call(agent, passed, config, ...more);

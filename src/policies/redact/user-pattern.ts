@@ -1,3 +1,4 @@
+import { InvalidValue } from '../../intercept/host-error.js';
 import { ConfigError } from '../../support/config.js';
 import { messageOf } from '../../support/errors.js';
 import type { Finder } from './finding.js';
@@ -11,6 +12,12 @@ export interface UserPattern {
   /** With `^` or `$`, what it finds depends on where a text is split, so it cannot judge a part of a stream. */
   isAnchored: boolean;
 }
+
+/**
+ * One search is linear, but a pattern such as `a*b|a` can read to the end of the text for each of many matches. Such a
+ * text is denied when it has had this long, which is far more than any other needs.
+ */
+const BUDGET = { ms: 500, msPerCharacter: 0.005 };
 
 /** The tokens of RE2's syntax. The first group is an assertion, and the second a token that takes one character. */
 const TOKEN =
@@ -42,7 +49,9 @@ export function userPattern(kind: string, given: RegExp): UserPattern {
   const beginnings = compile(beginningsOf(source));
   return {
     find(text, found) {
+      const deadline = performance.now() + BUDGET.ms + BUDGET.msPerCharacter * text.length;
       for (const matcher = whole.matcher(text); matcher.find(); ) {
+        if (performance.now() > deadline) throw new InvalidValue(`the pattern ${kind} takes too long on this text`);
         if (matcher.end() > matcher.start()) found.push({ kind, start: matcher.start(), end: matcher.end() });
       }
     },
