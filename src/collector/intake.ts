@@ -6,7 +6,7 @@ import type { Arrival, Intake, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { SpoolUnavailable } from '../pipeline/spool/spool.js';
 import { EVENT } from '../record/event.js';
-import { isNotice, type Notice } from '../record/notice.js';
+import { isNotice, type Notice, withIdsOfItsKind } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import { hasValidIds } from '../record/trace.js';
 import type { Entry } from '../record/types.js';
@@ -155,7 +155,7 @@ export class PipelineIntake implements Intake {
     };
     for (const record of records) {
       try {
-        if (isNotice(record)) sorted.notices.push(projectNotice(record as object));
+        if (isNotice(record)) sorted.notices.push(withIdsOfItsKind(projectNotice(record as object)));
         else found.entries.push(sanitizer.received(record));
       } catch (error) {
         if (!(error instanceof MalformedRecord)) throw error;

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { isObject } from './json.js';
 
 export const NOTICE_KINDS = ['heartbeat', 'gap', 'conflict', 'dropped', 'refused'] as const;
@@ -39,6 +40,20 @@ export interface Notice {
   counts?: Counts;
   /** The id that the next heartbeat will have. The last one, at a clean end, has none. */
   next_id?: string;
+}
+
+/** No entry's id begins so, but by a chance of one in 2^48. The last digit is the kind of notice. */
+const idPrefix = (kind: Notice['notice']): string => `00000000000${NOTICE_KINDS.indexOf(kind)}`;
+
+/** The same for the same parts. Where a SIEM overwrites events by id, a notice can replace only one of its own kind. */
+export function noticeId(kind: Notice['notice'], ...parts: unknown[]): string {
+  return (idPrefix(kind) + hash('sha256', parts.join(' '))).slice(0, 32);
+}
+
+/** A sender's notice, with ids of its kind. They change alike at every hop, so a heartbeat still has the id that the last one announced. */
+export function withIdsOfItsKind(notice: Notice): Notice {
+  const own = (id: string): string => (id.startsWith(idPrefix(notice.notice)) ? id : noticeId(notice.notice, id));
+  return { ...notice, id: own(notice.id), ...(notice.next_id && { next_id: own(notice.next_id) }) };
 }
 
 /** Tells a notice from an entry or a record, before either is checked. */

@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { session, site } from '../helpers/archive.js';
+import { entryOf, record } from '../helpers/records.js';
 
 test('a report on one session names no hold and no gap of another', async () => {
   const { store, run } = site();
@@ -37,4 +38,16 @@ test('checkpoints that are not there fail the check, and are not blamed on the a
     { status: 1, stdout: '', stderr: expect.stringContaining('empty has no checkpoint') },
     { status: 2, stdout: '', stderr: expect.stringContaining('--checkpoints: there is no typo') },
   ]);
+});
+
+test('a report counts what each shadow policy would have done, also beside an enforced verdict', async () => {
+  const { store, run } = site();
+  const verdicts = [{ index: 0, decision: 'allow', name: 'trial', reason: 'shadow:deny:large' }];
+  const withVerdict = (sequence, verdict) => entryOf(record({ sequence, verdict, verdicts }));
+  await store([[withVerdict(0, { decision: 'allow' }), withVerdict(1, { decision: 'deny', reason: 'pii' })]]);
+  const text = (await run('report archive --key key.pub')).stdout.replace(/(<[^>]+>|\s)+/g, ' ');
+  expect(text).toContain('0 Allowed 0 Transformed 1 Denied 1 Shadow deny');
+  expect(text).toMatch(
+    / large 0 0 0 1 0 0 pii 0 0 1 0 0 0 .*Shadow policies Policy Shadow deny Shadow transform trial 2 0/,
+  );
 });

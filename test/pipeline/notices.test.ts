@@ -8,6 +8,7 @@ import { fileExporter } from '../../exporters/file/index.js';
 import { filter } from '../../processors/filter/index.js';
 import { SequenceCheck } from '../../src/archive/sequences.js';
 import { SequenceWatch } from '../../src/pipeline/watch/sequence-watch.js';
+import { withIdsOfItsKind } from '../../src/record/notice.js';
 import { readLines, scratch, toLines } from '../helpers/files.js';
 import { EVERY_NOTICE } from '../helpers/outcomes.js';
 import { collector, open } from '../helpers/pipeline.js';
@@ -246,6 +247,17 @@ test("another pipeline's notices are rebuilt from their known members, and a rec
   writeFileSync(path, toLines([...EVERY_NOTICE.map((notice) => ({ ...notice, text: CANARY })), forged]));
   const exporters = { file: { path: 'out.jsonl', notices: true } };
   const { written, log } = await service({ receivers: { file: { path } }, exporters });
-  await eventually(() => expect(written().slice(1)).toEqual([...EVERY_NOTICE, expect.objectContaining({ count: 1 })]));
+  await eventually(() =>
+    expect(written().slice(1)).toEqual([...EVERY_NOTICE.map(withIdsOfItsKind), expect.objectContaining({ count: 1 })]),
+  );
   expect(log()).toMatch(/line 6 .*a notice's entry_id must be/);
+});
+
+test("a sender's notice cannot have the id of an entry or of another kind, and heartbeats stay chained over any hops", () => {
+  const [beat, gap] = EVERY_NOTICE;
+  const passedOn = [beat, { ...beat, id: beat.next_id }, { ...gap, id: beat.id }].map(withIdsOfItsKind);
+  const [first, second] = passedOn;
+  expect(new Set([beat.id, beat.next_id, ...passedOn.map(({ id }) => id)]).size).toBe(5);
+  expect([first.next_id, passedOn.map(withIdsOfItsKind)]).toEqual([second.id, passedOn]);
+  expect(withIdsOfItsKind({ ...gap, id: first.id }).id).not.toBe(first.id);
 });

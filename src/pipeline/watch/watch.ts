@@ -1,6 +1,6 @@
-import { hash, randomBytes } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import type { Counts, Notice } from '../../record/notice.js';
+import { type Counts, type Notice, noticeId } from '../../record/notice.js';
 import { now } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
 import { milliseconds } from '../../support/config.js';
@@ -32,8 +32,6 @@ export interface Watched {
   /** Gives whether the spool took them. */
   publish(notices: readonly Notice[]): boolean;
 }
-
-const idOf = (...parts: unknown[]): string => hash('sha256', parts.join(' ')).slice(0, 32);
 
 /** Publishes a notice for each loss, and a periodic heartbeat. Its timer does not keep the process alive. */
 export class Watch {
@@ -107,13 +105,16 @@ export class Watch {
     const findings = this.sequences.takeFindings(holesSeenBy);
     for (const finding of findings) this.#logFinding(finding);
     // Any instance gives one finding the same id.
-    const notices = findings.map((finding) => this.#notice(idOf(finding.notice, finding.entry_id), finding));
+    const notices = findings.map((finding) => this.#notice(noticeId(finding.notice, finding.entry_id), finding));
     this.forward(notices);
     for (const { total, ...loss } of lossesIn(this.watched.stats())) {
       const key = `${loss.notice} ${loss.exporter}`;
       const count = total - (this.#told.get(key) ?? 0);
       // What a full disk keeps from being told now is told when there is room.
-      if (count > 0 && this.watched.publish([this.#notice(idOf(this.#instance, key, total), { ...loss, count })]))
+      if (
+        count > 0 &&
+        this.watched.publish([this.#notice(noticeId(loss.notice, this.#instance, key, total), { ...loss, count })])
+      )
         this.#told.set(key, total);
     }
   }
@@ -145,7 +146,7 @@ export class Watch {
 
   #beat({ isLast }: { isLast: boolean }): void {
     const counts = this.#counts();
-    const idAt = (beat: number): string => idOf(this.#instance, beat);
+    const idAt = (beat: number): string => noticeId('heartbeat', this.#instance, beat);
     const next_id = isLast ? undefined : idAt(this.#beats + 1);
     if (!this.watched.publish([this.#notice(idAt(this.#beats), { notice: 'heartbeat', counts, next_id })])) return;
     this.#beats++;
