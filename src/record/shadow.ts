@@ -27,10 +27,11 @@ export function shadowReason({ decision, reason, approval }: RecordedVerdict): s
 }
 
 /** What the shadow policies of a record would have done other than allow, the strictest first. */
-export function shadowVerdictsOf({ verdicts = [] }: InterceptionRecord): ShadowVerdict[] {
+export function shadowVerdictsOf({ verdicts }: InterceptionRecord): ShadowVerdict[] {
   const found: ShadowVerdict[] = [];
-  for (const { decision, reason, name } of verdicts) {
-    const match = decision === 'allow' && reason !== undefined && SHADOW_REASON.exec(reason);
+  // A record that comes straight from an archive has null for what is absent.
+  for (const { decision, reason, name } of verdicts ?? []) {
+    const match = decision === 'allow' && reason && SHADOW_REASON.exec(reason);
     if (match) found.push({ policy: name, decision: match[1] as ShadowDecision, reason: match[2] });
   }
   return found.sort((a, b) => SHADOW_DECISIONS.indexOf(a.decision) - SHADOW_DECISIONS.indexOf(b.decision));
