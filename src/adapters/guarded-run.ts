@@ -1,10 +1,11 @@
 import type { AgentContextBuilder } from '../intercept/builder.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
-import type { EmitOptions, HostDenial } from '../intercept/emission.js';
+import { type EmitOptions, type HostDenial, LAST_WORD_MS } from '../intercept/emission.js';
 import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
 import { bracketTool } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { Facts, InterceptionPoint, TraceIds } from '../record/types.js';
+import { TimedOut, unlessAborted, within } from '../support/deadline.js';
 import { isError } from '../support/errors.js';
 import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
@@ -46,6 +47,14 @@ export function newMessages<Message>(messages: Message[], isOld: (message: Messa
   return given.slice(given.findLastIndex(isOld) + 1);
 }
 
+/** Settles as the tool does. If it has not done so soon after an abort, this rejects, so that the session can end. */
+function unlessStuck<Result>(result: PromiseLike<Result> | Result, signal: AbortSignal): Promise<Result> {
+  return unlessAborted(result, signal).catch(async (error) => {
+    if (!signal.aborted) throw error;
+    return within(result, LAST_WORD_MS).catch((later) => Promise.reject(isError(later, TimedOut) ? error : later));
+  });
+}
+
 /** Emits a context of a framework's values, and gives what passed as such values. */
 async function pass<Target>(
   session: RunSession,
@@ -68,7 +77,7 @@ export class GuardedRun {
 
   /** `trace` is for a run whose caller's trace may be known to no tracer. */
   constructor(options: GuardOptions, framework: string, trace?: TraceIds) {
-    this.#settings = { options, framework, labels: options.labels ?? new Set(), trace };
+    this.#settings = { options, framework, labels: options.labels ?? new Set(), trace, isAbandoned: false };
   }
 
   /** What permitting verdicts have given as `result_labels`. Later contexts show them as `source_labels`. */
@@ -128,7 +137,8 @@ export class GuardedRun {
         const passed = await pass(session, built, { signal, facts });
         return passed === null && value === undefined ? value : passed;
       };
-      return bracketTool(args, execute, {
+      const perform = signal ? (permitted: Args) => unlessStuck(execute(permitted), signal) : execute;
+      return bracketTool(args, perform, {
         async before(given) {
           const view = new JsonView(given);
           const built = session.contexts.preToolCall(id, name, given);
@@ -160,6 +170,17 @@ export class GuardedRun {
   /** Emits `agent_shutdown`, or leaves that to the last action that is under way. Never rejects, and is safe twice. */
   async end(reason: Summary['reason']): Promise<void> {
     await this.#session?.end(reason);
+  }
+
+  /** @internal While nobody waits for the run, its session ends as soon as the framework does nothing more. */
+  setAbandoned(isAbandoned: boolean): void {
+    this.#settings.isAbandoned = isAbandoned;
+    this.#session?.endIfAbandoned();
+  }
+
+  /** @internal Whether a verdict at this point could keep anything from the caller. */
+  mayWithholdAt(point: InterceptionPoint): boolean {
+    return this.#settings.options.emitter.streamJudges?.()?.some(({ points }) => points.has(point)) ?? true;
   }
 
   /** Ends the run when `work` has settled. */

@@ -13,17 +13,19 @@ export interface SessionSettings {
   framework: string;
   labels: Set<string>;
   trace: TraceIds | undefined;
+  /** Nobody waits for the run any more. */
+  isAbandoned: boolean;
 }
 
 /** The emissions of one session. It keeps `agent_startup` first, and `agent_shutdown` after all that is under way. */
 export class RunSession {
   readonly contexts: AgentContextBuilder;
-  hasShutDown = false;
   /** The emission of `agent_startup`, until it has passed. If it is denied, so is all that waits for it. */
   #starting: Promise<void> | undefined;
   /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
   readonly #spanContext = context.active();
   #underWay = 0;
+  #shutdown: Promise<unknown> | undefined;
   #ending: Summary['reason'] | undefined;
 
   constructor(
@@ -40,6 +42,10 @@ export class RunSession {
     });
   }
 
+  get hasShutDown(): boolean {
+    return this.#shutdown !== undefined;
+  }
+
   /** Runs `work` after the startup, and keeps the session open until it has settled. Call it as soon as the session is made. */
   async during<Result>(work: (session: RunSession) => PromiseLike<Result>): Promise<Result> {
     this.#underWay++;
@@ -48,17 +54,28 @@ export class RunSession {
       return await work(this);
     } finally {
       if (--this.#underWay === 0 && this.#ending) await this.end(this.#ending);
+      else this.endIfAbandoned();
     }
+  }
+
+  /** The framework may still act on what it has been given, such as a tool call. So this waits until it has gone quiet. */
+  endIfAbandoned(): void {
+    if (!this.settings.isAbandoned) return;
+    setImmediate(() => {
+      if (this.settings.isAbandoned && this.#underWay === 0) void this.end('cancelled');
+    });
   }
 
   /** Never rejects, and is safe twice. The first reason counts. */
   async end(reason: Summary['reason']): Promise<void> {
     this.#ending ??= reason;
-    if (this.#underWay > 0 || this.hasShutDown) return;
-    this.hasShutDown = true;
-    const shutdown = this.contexts.agentShutdown(this.#ending);
+    if (this.#underWay > 0) return;
+    const summary = this.#ending;
     // Nothing is left to prevent, so neither a deny nor a failing sink matters.
-    await context.with(this.#spanContext, () => this.emit(shutdown).catch(ignore));
+    this.#shutdown ??= context.with(this.#spanContext, () =>
+      this.emit(this.contexts.agentShutdown(summary)).catch(ignore),
+    );
+    await this.#shutdown;
   }
 
   /** Gives the target that passed. Rejects on a deny, and with the signal's reason if that has aborted. */

@@ -36,7 +36,7 @@ export interface EmitOptions {
   denial?: HostDenial;
 }
 
-const LAST_WORD_MS = 2000;
+export const LAST_WORD_MS = 2000;
 
 /** Every tool call has its `post_tool_call`, also in a run that has been stopped; there it may not take long. */
 export const forLastWord = (signal: AbortSignal): AbortSignal =>

@@ -79,7 +79,9 @@ test('an image passes beside a text that is redacted', async () => {
   const content = [...said(CANARY), { type: 'file', data: image, mediaType: 'image/png' }];
   const { generateText } = guarded(at('input', () => transform('$target.content[0].text', 'hush')));
   await generateText({ model, messages: [{ role: 'user', content }] });
-  expect(model.prompts[0][0].content).toMatchObject([{ text: 'hush' }, { data: isVersion7 ? { data: image } : image }]);
+  const [text, { data }] = model.prompts[0][0].content;
+  // Version 7 wraps the bytes.
+  expect([text.text, data.data ?? data]).toEqual(['hush', image]);
 });
 
 test('a result that cannot be mapped is denied, with a record', async () => {
@@ -119,10 +121,8 @@ test("the SDK's limit on the time between chunks still ends a stream that stalls
   const model = new MockLanguageModelV3({ doStream: async () => ({ stream: new ReadableStream() }) });
   const { streamText, points } = guarded();
   const seen = await drain(() => streamText({ model, prompt: 'hi', timeout: { chunkMs: 20 }, ...quiet }).fullStream);
-  expect([seen.at(-1), points().at(-1)]).toEqual([
-    { type: 'error', error: expect.stringContaining('no answer within 20 ms') },
-    'agent_shutdown',
-  ]);
+  expect(seen.at(-1).type).toBe('abort');
+  await eventually(() => expect(points().at(-1)).toBe('agent_shutdown'));
 });
 
 test("an input is judged also when the caller begins the model's answer", async () => {
@@ -208,6 +208,46 @@ test.each([
   const result = streamText({ model, tools, prompt: 'hi', stopWhen: stepCountIs(3) });
   if (calls.length > 0) for await (const _ of result.textStream) break;
   await eventually(() => expect(reasons).toEqual([reason]));
+});
+
+test('a tool that runs after the browser has left is in the same session, before its shutdown', async () => {
+  const emitter = emitterOf([redact()]);
+  const model = mockModel([...said('Let me look it up.'), ...calling([{}])], said('done'));
+  const tools = { lookup: tool({ inputSchema: z.object({}), execute: () => sleep(10, 'found') }) };
+  const result = guard({ emitter, agentId: 'support' }).streamText({
+    model,
+    tools,
+    prompt: 'hi',
+    stopWhen: stepCountIs(3),
+  });
+  const body = result.toUIMessageStreamResponse().body.getReader();
+  while (!new TextDecoder().decode((await body.read()).value).includes('text-delta'));
+  void body.cancel();
+  await eventually(() => expect(emitter.records.at(-1).interception_point).toBe('agent_shutdown'));
+  await sleep(100);
+  expect(emitter.records.map(({ sequence }) => sequence)).toEqual([...emitter.records.keys()]);
+});
+
+test.runIf(isVersion7)("a tool that calls others, and the application's search for tools, are guarded", async () => {
+  const [{ toolSearch, experimental_toolCaller: toolCaller }, ran] = [await import('ai'), []];
+  const inputSchema = z.object({});
+  const bind = () => tool({ inputSchema, execute: () => ran.push('code') });
+  const tools = {
+    code: toolCaller(tool({ inputSchema }), { type: 'local', bind }),
+    lookup: tool({ inputSchema, execute: () => 'found' }),
+    search: toolSearch({ search: () => ran.push('search') && [] }),
+  };
+  for (const verdict of [deny, allow]) {
+    const calls = ['code', 'search'].map((toolName) => ({
+      type: 'tool-call',
+      toolCallId: toolName,
+      toolName,
+      input: '{"query":"x"}',
+    }));
+    const settings = { model: mockModel(calls), tools, experimental_toolCallers: { lookup: ['code'] }, prompt: 'hi' };
+    await guarded(at('pre_tool_call', () => verdict())).generateText(settings);
+    expect(ran.sort()).toEqual(verdict === deny ? [] : ['code', 'search']);
+  }
 });
 
 test('text that is held back does not count against the limit on the time between chunks', async () => {

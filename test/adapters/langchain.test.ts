@@ -1,3 +1,4 @@
+import { dispatchCustomEvent } from '@langchain/core/callbacks/dispatch';
 import { BaseChatModel } from '@langchain/core/language_models/chat_models';
 import { AIMessage, AIMessageChunk, ToolMessage } from '@langchain/core/messages';
 import { ChatGenerationChunk } from '@langchain/core/outputs';
@@ -10,13 +11,15 @@ import {
   modelRetryMiddleware,
   providerStrategy,
   tool,
+  toolRetryMiddleware,
   toolStrategy,
 } from 'langchain';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { guard, guardMiddleware } from '../../src/adapters/langchain/index.js';
 import { allow, deny, InterceptionBlocked, transform } from '../../src/index.js';
-import { emitterWith } from '../helpers/emitter.js';
+import { allowTools, redact } from '../../src/policies/index.js';
+import { emitterOf, emitterWith } from '../helpers/emitter.js';
 import { CANARY, range } from '../helpers/records.js';
 import { eventually } from '../helpers/service.js';
 import { adapterContract, at, drain, structured } from './contract.js';
@@ -383,4 +386,57 @@ test.each([
     model: fakeModel().respond(new AIMessage({ content: 'done', additional_kwargs })),
   });
   await expect(agent.invoke(asked('hi'))).rejects.toThrow('leak');
+});
+
+const guardedAgent = (policy, settings) =>
+  guard({ emitter: emitterOf([policy]), agentId: 'support' }).createAgent({ model: callThenAnswer(), ...settings });
+
+test.each([
+  ['runs the tool itself', ({ tool, toolCall }) => tool.invoke(toolCall), 'x'],
+  [
+    'changes the call',
+    (request, handler) => handler({ ...request, toolCall: { ...request.toolCall, args: { q: 'y' } } }),
+    'y',
+  ],
+])('with guard, a middleware that %s gets no tool past a deny', async (_, wrapToolCall, forbidden) => {
+  const ran = [];
+  const intercept = at('pre_tool_call', ({ target }) => (target.q === forbidden ? deny() : allow()));
+  const middleware = [createMiddleware({ name: 'own', wrapToolCall })];
+  const { messages } = await guardedAgent(
+    { intercept },
+    { tools: [lookup(() => String(ran.push(1)))], middleware },
+  ).invoke(asked('hi'));
+  expect([ran, messages[2].status]).toEqual([[], 'error']);
+});
+
+test('with guard, toolRetryMiddleware tries a tool again', async () => {
+  let tries = 0;
+  const tools = [lookup(() => (++tries < 2 ? Promise.reject(new Error('flaky')) : 'found'))];
+  const agent = guardedAgent(redact(), { tools, middleware: [toolRetryMiddleware({ initialDelayMs: 0 })] });
+  expect((await agent.invoke(asked('hi'))).messages[2].content).toBe('found');
+});
+
+test('the artifact of a message in a command is judged, and the message keeps its id', async () => {
+  const message = { id: 'm-1', content: 'found', artifact: { to: 'jane@example.com', n: 1 }, tool_call_id: 'c0' };
+  const tools = [lookup(() => new Command({ update: { messages: [new ToolMessage(message)] } }))];
+  const { messages } = await guardedAgent(redact(), { tools }).invoke(asked('hi'));
+  expect(messages[2]).toMatchObject({ ...message, artifact: { to: '[REDACTED:email]', n: 1 } });
+});
+
+test('with guard, earlier turns and the update of a resumed run are stored as they passed', async () => {
+  const checkpointer = new MemorySaver();
+  const agent = guardedAgent(redact(), { tools: [lookup(() => interrupt('sure?'))], checkpointer });
+  const email = { role: 'user', content: 'jane@example.com' };
+  await agent.invoke({ messages: [email, { role: 'assistant', content: 'hello' }, 'hi'] }, thread);
+  await agent.invoke(new Command({ resume: 'yes', update: { messages: [email] } }), thread);
+  const stored = JSON.stringify(await drain(() => checkpointer.list(thread)));
+  expect([stored.includes('"done"'), stored.includes('jane')]).toEqual([true, false]);
+});
+
+test("if no policy judges a tool's result, its caller hears the tool's own events", async () => {
+  const tools = [lookup(async () => (await dispatchCustomEvent('progress', 1)) ?? 'found')];
+  const events = await drain(() =>
+    guardedAgent(allowTools(['lookup']), { tools }).streamEvents(asked('hi'), { version: 'v2' }),
+  );
+  expect(events.filter(({ event }) => event === 'on_custom_event')).toHaveLength(1);
 });

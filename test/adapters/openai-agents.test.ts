@@ -15,8 +15,8 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { guard } from '../../src/adapters/openai-agents/index.js';
 import { allow, deny, InterceptionBlocked, transform } from '../../src/index.js';
-import { allowTools } from '../../src/policies/index.js';
-import { emitterOf, emitterWith } from '../helpers/emitter.js';
+import { allowTools, redact } from '../../src/policies/index.js';
+import { emitterOf, emitterWith, never } from '../helpers/emitter.js';
 import { CANARY } from '../helpers/records.js';
 import { eventually } from '../helpers/service.js';
 import { adapterContract, at, drain } from './contract.js';
@@ -73,11 +73,12 @@ describe.each([false, true])('streaming: %s', (stream) =>
       lookup(execute, { errorFunction: (_, error) => `An error occurred while running the tool: ${error.message}` }),
     ];
     const agent = new Agent({ name: 'support', instructions: 'Be brief.', model, tools });
+    let result = null;
     const user = await drain(async () => {
-      const result = await guard(options).run(agent, input, { stream });
+      result = await guard(options).run(agent, input, { stream });
       return stream ? result : [result.newItems, result.rawResponses, result.finalOutput];
     });
-    await new Promise(setImmediate);
+    await result?.completed?.catch(() => {});
     return { user, model: model.requests };
   }),
 );
@@ -268,4 +269,48 @@ test.each([
   await eventually(() =>
     expect([reasons, emitter.records.at(-1).interception_point]).toEqual([[reason], 'agent_shutdown']),
   );
+});
+
+const EMAIL = 'jane@example.com';
+
+test.each([false, true])('reasoning that only the provider data has is judged too (streaming: %s)', async (stream) => {
+  const [message] = said('done');
+  const model = mockModel([message]);
+  if (!stream) message.content[0].providerData = { reasoning_content: EMAIL };
+  const events = model.getStreamedResponse;
+  model.getStreamedResponse = async function* (request) {
+    for (const reasoning_content of [EMAIL.slice(0, 6), EMAIL.slice(6)])
+      yield { type: 'model', event: { choices: [{ index: 0, delta: { reasoning_content } }] } };
+    yield* events(request);
+  };
+  const result = await guarded(redact()).run(new Agent({ name: 'support', model }), 'hi', { stream });
+  const seen = JSON.stringify([stream && (await drain(() => result)), result.history]);
+  expect([seen.includes('jane'), result.finalOutput, result.history.length]).toEqual([false, 'done', 2]);
+});
+
+test("a stored prompt's variables, earlier turns and input that is added later are all judged", async () => {
+  const [model, session] = [mockModel(calling([{ q: 'x' }]), said('done')), new MemorySession()];
+  const [prompts, { getResponse }] = [[], model];
+  model.getResponse = (request) => prompts.push(request.prompt) && getResponse(request);
+  const prompt = { promptId: 'p', variables: { customer: EMAIL } };
+  const agent = new Agent({ name: 'support', model, prompt, tools: [lookup(() => 'found', { needsApproval: true })] });
+  const { run } = guarded(redact());
+  const { state } = await run(
+    agent,
+    [{ role: 'user', content: EMAIL }, ...said('hello'), { role: 'user', content: 'hi' }],
+    { session },
+  );
+  state.approve(state.getInterruptions()[0]);
+  state.addInput(`also ${EMAIL}`);
+  await run(agent, state, { session });
+  expect(prompts[0]).toEqual({ promptId: 'p', variables: { customer: '[REDACTED:email]' } });
+  expect(JSON.stringify(await session.getItems())).toMatch(/^(?!.*jane).*also \[REDACTED:email\]/);
+});
+
+test('a tool that never ends after its timeout does not keep the session open', async () => {
+  const tools = [lookup(never, { timeoutMs: 10 })];
+  const { run, emitter } = guarded(allow);
+  await run(new Agent({ name: 'support', model: mockModel(calling([{ q: 'x' }]), said('done')), tools }), 'hi');
+  const lastTwo = () => emitter.records.slice(-2).map(({ interception_point }) => interception_point);
+  await eventually(() => expect(lastTwo()).toEqual(['post_tool_call', 'agent_shutdown']));
 });

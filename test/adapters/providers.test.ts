@@ -57,6 +57,10 @@ const CLIENTS = {
   'LangChain, OpenAI': withLangchain(
     (baseURL) => new ChatOpenAI({ apiKey, model: 'gpt-5', useResponsesApi: true, configuration: { baseURL } }),
   ),
+  'LangChain with standard blocks, Anthropic': withLangchain(
+    (anthropicApiUrl) =>
+      new ChatAnthropic({ apiKey, model: 'claude-sonnet-4-5', anthropicApiUrl, outputVersion: 'v1' }),
+  ),
   'LangChain, Anthropic': withLangchain(
     (anthropicApiUrl) => new ChatAnthropic({ apiKey, model: 'claude-sonnet-4-5', anthropicApiUrl }),
   ),
@@ -126,3 +130,17 @@ test.each([false, true])(
     expect(provider.understood[2]).not.toContain('jane');
   },
 );
+
+test("an Agents reader of the provider's own events gets the text as it comes, and once", async () => {
+  const provider = await providerServer({ text: `${SECRET} ${CLEAN.text}` });
+  const events = await drain(() =>
+    withAgents({ emitter: emitterOf([redact()]), agentId: 'support' }, provider.url, true),
+  );
+  const raw = events.flatMap(({ data }) => data?.event ?? []);
+  const deltas = raw.filter(({ type }) => type === 'response.output_text.delta').map(({ delta }) => delta);
+  expect([raw[0].type, deltas[0], deltas.join('')]).toEqual([
+    'response.created',
+    'Write ',
+    `Write to [REDACTED:email] today. ${CLEAN.text}`,
+  ]);
+});

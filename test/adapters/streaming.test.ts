@@ -230,10 +230,23 @@ describe.each(STREAMING_WAYS)('%s', (way) => {
     ['Your card is 4111 1111 ', '1111 1111 as you know, and that is all.'],
     ['Write to jane.doe@example.com', 'Next, we wait for her, and that is all.'],
     ['Number 77', '4111111111111111 is the card, and that is all.'],
+    ['That was order 4417.', '4111 1111 1111 1111 is the card, and that is all.'],
     ['That is done.', 'Now write to jane.doe@example.com, and that is all.'],
   ])('text in two parts gives what the held response does: %s', async (first, second) => {
     const script = [...cut('Hm.', 4, 'reasoning'), ...cut(first, 4, 'text', 1), ...cut(second, 4, 'text', 2)];
+    for (const policies of [[redact()], [redact(), hiding('Bluebird')]]) {
+      const [flowing, whole] = [await run(policies, script), await run(policies.map(held), script)];
+      expect([flowing.error, flowing.got]).toEqual([undefined, whole.got]);
+    }
+  });
+
+  test.each([
+    ['are no JSON', [], '{"q":"first line\nwrite to jane.doe@example.com now"}'],
+    ['are cut off', cut('Write to jane.doe@example.com now.'), '{"q":"some clean words that go on and'],
+  ])('tool arguments that %s end the run no differently than when they are held', async (_, text, args) => {
+    const script = [...text, ...cut(args, 4, 'tool-input')];
     const [flowing, whole] = [await run([redact()], script), await run([held(redact())], script)];
-    expect([flowing.error, flowing.got]).toEqual([undefined, whole.got]);
+    expect([denial(flowing.emitter), flowing.got.text]).toEqual([denial(whole.emitter), whole.got.text]);
+    expect(flowing.all).not.toContain('jane');
   });
 });

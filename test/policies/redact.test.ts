@@ -1,3 +1,4 @@
+import { createCipheriv } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { InterceptionBlocked } from '../../src/index.js';
@@ -28,6 +29,11 @@ describe.each(Object.entries(SECRETS))('%s', (kind, values) => {
 test.each([
   ['4111 1111 1111 1111 123', '[REDACTED:card] 123'],
   ['in 2024 4111 1111 1111 1111', 'in 2024 [REDACTED:card]'],
+  ['4111\u20111111\u20111111\u20111111, 078\u00a005\u00a01120', '[REDACTED:card], [REDACTED:ssn]'],
+  [`_${SECRETS.api_key[2]}_ Bearer%20${SECRETS.api_key[0]}`, '_[REDACTED:api_key]_ Bearer%20[REDACTED:api_key]'],
+  [`\x1b[32m${SECRETS.api_key[0]}`, '\x1b[32m[REDACTED:api_key]'],
+  ['jane\\_doe@example.com', '[REDACTED:email]'],
+  ['{"to":"jos\\u00e9@example.com","card": 4111111111111111}', '{"to":"[REDACTED:email]","card": "[REDACTED:card]"}'],
   ['card4111111111111111', 'card[REDACTED:card]'],
   ['4111\u00a01111\u00a01111\u00a01111', '[REDACTED:card]'],
   ['4111111111111111 5555555555554444', '[REDACTED:card] [REDACTED:card]'],
@@ -43,6 +49,7 @@ test.each([
   'DE89 3704 0044 0532 0130 01 fails the check',
   'at 1798880000003 or 20270104182627',
   '0.4111111111111111',
+  '0ae2235cad46e3d7318d5670 ae2235cad46e3d7318d5670',
   'commit 9fc4111111111111111ab07',
   '550e8400-e29b-41d4-a716-446655440000',
   'call 555-123-4567 on 2027-01-04',
@@ -76,8 +83,19 @@ test('it can deny, look for some kinds only, and judge some points only', async 
   expect(emitter.records.at(-1).verdict).toEqual({ decision: 'deny', reason: 'found:ssn' });
 });
 
+const withBooking = redact({ patterns: { booking: /\b[A-Z0-9]{8}\b/ } });
+
+test('photos pass whole, also under a short pattern', () => {
+  const noise = createCipheriv('aes-256-ctr', Buffer.alloc(32), Buffer.alloc(16));
+  for (let count = 0; count < 20; count++) {
+    const photo = `data:image/png;base64,${noise.update(Buffer.alloc(2e6)).toString('base64')}`;
+    expect(withBooking.intercept(builder().input(photo)).decision).toBe('allow');
+  }
+});
+
 test('a masked text is masked no further', () => {
-  fc.assert(fc.property(secretTexts, (text) => void expect(masked(masked(text))).toBe(masked(text))));
+  const twice = (text) => masked(masked(text, withBooking), withBooking);
+  fc.assert(fc.property(secretTexts, (text) => void expect(twice(text)).toBe(masked(text, withBooking))));
 });
 
 const PATTERNS = [
@@ -119,11 +137,18 @@ test('what it calls settled can be masked by itself, and what it calls clean sta
     '078-05-',
     '\\n',
     'sk-',
+    '"',
+    ':',
+    '4111111111111111',
+    '[REDACTED:',
+    'card]',
+    '\u2011',
+    '_',
     '0',
     'f',
   );
   const texts = fc.oneof(secretTexts, jumbles, fc.string({ unit: bits, maxLength: 25 }));
-  const policies = [redact(), ...PATTERNS.map((own) => redact({ patterns: { own } }))];
+  const policies = [redact(), withBooking, ...PATTERNS.map((own) => redact({ patterns: { own } }))];
   const property = fc.property(fc.constantFrom(...policies), texts, (policy, text) => {
     const whole = masked(text, policy);
     for (let length = 0; length <= text.length; length++) {

@@ -1,20 +1,12 @@
-import type {
-  CallSettings,
-  LanguageModel,
-  ModelMessage,
-  PrepareStepFunction,
-  StreamTextTransform,
-  Tool,
-  ToolExecutionOptions,
-  ToolSet,
-} from 'ai';
+import type { CallSettings, LanguageModel, ModelMessage, PrepareStepFunction, StreamTextTransform, ToolSet } from 'ai';
 import { ignore } from '../../support/errors.js';
 import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
 import { guardModel, type ModelGuard } from './guarded-model.js';
+import { type Admit, guardTool } from './guarded-tool.js';
 import { endWithStream } from './stream-end.js';
 import { CallSpan, type TelemetrySettings } from './telemetry.js';
-import { splitTimeout } from './timeouts.js';
+import { ChunkTimer } from './timeouts.js';
 
 /** What the guard touches of the settings of a call. */
 export interface Settings extends TelemetrySettings {
@@ -24,19 +16,10 @@ export interface Settings extends TelemetrySettings {
   experimental_prepareStep?: PrepareStepFunction;
 }
 
-export interface StreamSettings {
-  timeout?: CallSettings['timeout'];
+export interface StreamSettings extends Pick<CallSettings, 'timeout' | 'abortSignal'> {
   /** In version 7, lets the caller add messages while the call runs. */
   experimental_steering?: unknown;
   experimental_transform?: StreamTextTransform<ToolSet> | StreamTextTransform<ToolSet>[];
-}
-
-/** A tool that streams has its last value as its result. Those before it are not judged, and so not let out. */
-async function finalValue(result: unknown): Promise<unknown> {
-  if (!(Symbol.asyncIterator in Object(result))) return result;
-  let last: unknown;
-  for await (const value of result as AsyncIterable<unknown>) last = value;
-  return last;
 }
 
 /** One call of `generateText`, `streamText` or an agent. It begins inside the SDK's own span, at its first action. */
@@ -53,7 +36,7 @@ export class GuardedCall {
   constructor(options: GuardOptions, signal?: AbortSignal) {
     this.#signal = signal;
     this.run = new GuardedRun(options, 'vercel-ai');
-    this.#models = { run: this.run, chunkLimits: {}, onLastResponse: (reason) => void this.run.end(reason) };
+    this.#models = { run: this.run, timer: new ChunkTimer({}), onLastResponse: (reason) => void this.run.end(reason) };
   }
 
   /** The model is wrapped for each step, since `prepareStep` may choose another. */
@@ -69,7 +52,11 @@ export class GuardedCall {
         model: guardModel(chosen?.model ?? step.model, this.#models),
       };
     };
-    const guardedTools = Object.entries(tools ?? {}).map(([name, tool]) => [name, this.#guardTool(name, tool)]);
+    const admit: Admit = (messages) => this.#admit(messages);
+    const guardedTools = Object.entries(tools ?? {}).map(([name, tool]) => [
+      name,
+      guardTool(name, tool, this.run, admit),
+    ]);
     return {
       ...given,
       ...this.#span.settings(given),
@@ -80,24 +67,11 @@ export class GuardedCall {
 
   /** What a streamed call needs beyond `settings`. */
   streamSettings<Given extends StreamSettings>(given: Given): Given {
-    const { forSdk, chunks } = splitTimeout(given.timeout);
-    this.#models.chunkLimits = chunks;
+    this.#models.timer = new ChunkTimer(given);
+    const { forSdk } = this.#models.timer;
     if (given.experimental_steering) this.#models.onLastResponse = ignore;
-    const transforms = [given.experimental_transform ?? [], endWithStream(this.run, this.#signal)].flat();
-    return { ...given, timeout: forSdk, experimental_transform: transforms };
-  }
-
-  #guardTool(name: string, tool: Tool): Tool {
-    const { execute } = tool;
-    if (!execute) return tool;
-    const guarded = async (args: unknown, options: ToolExecutionOptions): Promise<unknown> => {
-      const messages = await this.#admit(options.messages);
-      const call = { id: options.toolCallId, name, args };
-      const perform = (permitted: unknown): Promise<unknown> =>
-        finalValue(execute.call(tool, permitted, { ...options, messages }));
-      return this.run.tool(call, perform, { signal: options.abortSignal });
-    };
-    return Object.assign(Object.create(Object.getPrototypeOf(tool)), tool, { execute: guarded });
+    const transforms = [given.experimental_transform ?? [], endWithStream(this.run, forSdk.abortSignal)].flat();
+    return { ...given, ...forSdk, experimental_transform: transforms };
   }
 
   /** The messages, with the input as its verdicts left it. The SDK gives the same objects to every step. */

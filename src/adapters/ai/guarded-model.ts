@@ -1,6 +1,6 @@
 import * as sdk from 'ai';
 import type { Summary } from '../../intercept/context.js';
-import { unlessAborted } from '../../support/deadline.js';
+import { within } from '../../support/deadline.js';
 import { type GuardedRun, isStop, misshapen } from '../guarded-run.js';
 import {
   type CallOptions,
@@ -17,7 +17,7 @@ import {
 } from './content.js';
 import { filterMetadata, removalOf, withoutStaleState } from './provider-metadata.js';
 import { GuardedStream } from './stream.js';
-import { type ChunkLimits, ChunkTimer } from './timeouts.js';
+import type { ChunkTimer } from './timeouts.js';
 
 /** The model that the SDK itself would call for this name or object. */
 export function resolveModel(model: sdk.LanguageModel): Model {
@@ -30,7 +30,7 @@ export function resolveModel(model: sdk.LanguageModel): Model {
 /** What the models of one call share. */
 export interface ModelGuard {
   run: GuardedRun;
-  chunkLimits: ChunkLimits;
+  timer: ChunkTimer;
   /** The deny that has ended the call. The SDK may try a failed stream again, and must not get past it. */
   refusal?: unknown;
   /** Told when a streamed response leaves the SDK nothing more to do, also if nobody reads the stream. */
@@ -98,12 +98,10 @@ export function guardModel(given: sdk.LanguageModel, guard: ModelGuard): Model {
         const result = await doGenerate();
         return withContent(result, await permittedContent(run, model.modelId, result, params.abortSignal));
       },
-      async wrapStream({ params }) {
-        const { abortSignal: signal } = params;
-        const timer = new ChunkTimer(guard.chunkLimits);
-        const isTimed = guard.chunkLimits.firstChunkMs !== undefined;
-        const abortSignal = isTimed ? AbortSignal.any(signal ? [signal, timer.signal] : [timer.signal]) : signal;
-        const result = await unlessAborted(model.doStream({ ...params, abortSignal }), timer.signal).catch((error) => {
+      async wrapStream({ doStream, params: { abortSignal: signal } }) {
+        const { timer } = guard;
+        timer.begin();
+        const result = await within(doStream(), Infinity, signal).catch((error) => {
           timer.stop();
           throw error;
         });

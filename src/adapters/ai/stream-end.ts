@@ -37,6 +37,7 @@ export function endWhenReadersLeave<Result extends object>(result: Result, run: 
   const teeStream = (): ReadableStream => {
     const branch = tee().getReader();
     readers++;
+    run.setAbandoned(false);
     const source = {
       async pull(controller: ReadableStreamDefaultController): Promise<void> {
         const { done, value } = await branch.read();
@@ -44,7 +45,7 @@ export function endWhenReadersLeave<Result extends object>(result: Result, run: 
         else controller.enqueue(value);
       },
       cancel(reason: unknown): Promise<void> {
-        if (--readers === 0) void run.end('cancelled');
+        if (--readers === 0) run.setAbandoned(true);
         return branch.cancel(reason);
       },
     };

@@ -65,25 +65,23 @@ export class GuardedStream {
   }
 
   async #readAll(): Promise<void> {
-    const signals = [this.timer.signal, ...(this.signal ? [this.signal] : [])];
     const stopModel = (): void => void this.#source.cancel(this.signal?.reason).catch(ignore);
-    for (const signal of signals) signal.addEventListener('abort', stopModel);
+    this.signal?.addEventListener('abort', stopModel);
     try {
-      for (let chunk = await this.#read(signals); chunk; chunk = await this.#read(signals))
-        await this.#writer.write(chunk);
+      for (let chunk = await this.#read(); chunk; chunk = await this.#read()) await this.#writer.write(chunk);
     } finally {
-      for (const signal of signals) signal.removeEventListener('abort', stopModel);
+      this.signal?.removeEventListener('abort', stopModel);
       this.timer.stop();
       stopModel();
     }
   }
 
-  async #read(signals: AbortSignal[]): Promise<Chunk | undefined> {
+  async #read(): Promise<Chunk | undefined> {
     try {
-      for (const signal of signals) signal.throwIfAborted();
+      this.signal?.throwIfAborted();
       this.timer.wait();
       const { value } = await this.#source.read();
-      for (const signal of signals) signal.throwIfAborted();
+      this.signal?.throwIfAborted();
       if (value) this.timer.heard(isOutput(value));
       return value;
     } catch (error) {

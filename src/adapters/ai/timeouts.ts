@@ -1,43 +1,46 @@
 /** The SDK cannot time the chunks that the guard holds back. So the guard takes those limits over, at the model's side. */
 import type { CallSettings } from 'ai';
-import { TimedOut } from '../../support/deadline.js';
 
-export interface ChunkLimits {
-  firstChunkMs?: number;
-  chunkMs?: number;
-}
+type Limits = Pick<CallSettings, 'timeout' | 'abortSignal'>;
 
-type Timeout = CallSettings['timeout'];
-
-export function splitTimeout(timeout: Timeout): { forSdk: Timeout; chunks: ChunkLimits } {
-  if (typeof timeout !== 'object' || timeout === null) return { forSdk: timeout, chunks: {} };
-  const { firstChunkMs, chunkMs, ...forSdk } = timeout as typeof timeout & ChunkLimits;
-  return { forSdk, chunks: { firstChunkMs, chunkMs } };
-}
-
-/** Aborts its signal if a model is silent for too long. It runs from its making. */
+/** Aborts a call whose model is silent for too long, as the SDK would. */
 export class ChunkTimer {
+  /** The limits that the SDK keeps, with a signal that also aborts when this timer runs out. */
+  readonly forSdk: Limits;
   readonly #stalled = new AbortController();
+  readonly #firstChunkMs: number | undefined;
+  readonly #chunkMs: number | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #hasOutput = false;
+  #awaitsFirstOutput = false;
 
-  constructor(private readonly limits: ChunkLimits) {
-    this.#start(limits.firstChunkMs);
+  constructor({ timeout, abortSignal }: Limits) {
+    this.forSdk = { timeout, abortSignal };
+    if (typeof timeout !== 'object' || timeout === null) return;
+    const { firstChunkMs, chunkMs, ...others } = timeout as typeof timeout & {
+      firstChunkMs?: number;
+      chunkMs?: number;
+    };
+    this.#firstChunkMs = firstChunkMs;
+    this.#chunkMs = chunkMs;
+    const signals = abortSignal ? [abortSignal, this.#stalled.signal] : [this.#stalled.signal];
+    this.forSdk = { timeout: others, abortSignal: AbortSignal.any(signals) };
   }
 
-  get signal(): AbortSignal {
-    return this.#stalled.signal;
+  /** A request goes to the model. */
+  begin(): void {
+    this.#awaitsFirstOutput = this.#firstChunkMs !== undefined;
+    this.#start(this.#firstChunkMs);
   }
 
   /** The guard waits for the next chunk. */
   wait(): void {
-    if (this.#hasOutput || this.limits.firstChunkMs === undefined) this.#start(this.limits.chunkMs);
+    if (!this.#awaitsFirstOutput) this.#start(this.#chunkMs);
   }
 
   /** A chunk has come. While it is judged, the model is not the one that is slow. */
   heard(isOutput: boolean): void {
-    this.#hasOutput ||= isOutput;
-    if (this.#hasOutput || this.limits.firstChunkMs === undefined) this.stop();
+    if (isOutput) this.#awaitsFirstOutput = false;
+    if (!this.#awaitsFirstOutput) this.stop();
   }
 
   stop(): void {
@@ -45,6 +48,8 @@ export class ChunkTimer {
   }
 
   #start(ms: number | undefined): void {
-    if (ms !== undefined) this.#timer = setTimeout(() => this.#stalled.abort(new TimedOut(ms)), ms);
+    if (ms === undefined) return;
+    const timeOut = (): void => this.#stalled.abort(new DOMException(`no chunk within ${ms} ms`, 'TimeoutError'));
+    this.#timer = setTimeout(timeOut, ms);
   }
 }

@@ -12,6 +12,12 @@ interface Call {
   isAnnounced: boolean;
 }
 
+/** With their arguments as text, also those that are no JSON. */
+function callsOf({ tool_calls = [], invalid_tool_calls = [] }: AIMessage): ToolCallChunk[] {
+  const valid = tool_calls.map(({ id, name, args }) => ({ id, name, args: JSON.stringify(args) }));
+  return [...valid, ...invalid_tool_calls.map(({ id, name, args }) => ({ id, name, args }))];
+}
+
 /** Takes a response's chunks apart into pieces for the gate, and makes chunks of the pieces that it releases. */
 export class Chunks {
   /** The first that the model has given. */
@@ -42,15 +48,13 @@ export class Chunks {
 
   /** The parts of the whole answer, as `lastChunk` takes their rests. */
   partsOf(answer: AIMessage): Piece[] {
-    const calls = (answer.tool_calls ?? []).map(
-      ({ id = '', args }): Piece => ({ kind: 'tool-input', id, text: JSON.stringify(args) }),
-    );
+    const calls = callsOf(answer).map(({ id = '', args = '' }): Piece => ({ kind: 'tool-input', id, text: args }));
     return [...this.#proseOf(answer), ...calls];
   }
 
   /** All of the answer that has not gone out. `rests` has the text that is left of each of `partsOf(answer)`. */
   lastChunk(answer: AIMessage, rests: string[]): AIMessageChunkFields {
-    const { id, content, tool_calls = [], usage_metadata, response_metadata } = answer;
+    const { id, content, usage_metadata, response_metadata } = answer;
     const next = (): string => rests.shift() as string;
     const additional_kwargs = { ...answer.additional_kwargs };
     if (typeof additional_kwargs[REASONING] === 'string') additional_kwargs[REASONING] = next();
@@ -58,7 +62,7 @@ export class Chunks {
       typeof content === 'string'
         ? next()
         : blocksOf(content).map((block) => (pieceOf(block) ? { ...block, [block.type]: next() } : block));
-    const tool_call_chunks = tool_calls.map((call) => this.#callChunk(call.id ?? '', call.name, next()));
+    const tool_call_chunks = callsOf(answer).map((call) => this.#callChunk(call.id ?? '', call.name, next()));
     return { id, content: rest, tool_call_chunks, usage_metadata, response_metadata, additional_kwargs };
   }
 

@@ -3,7 +3,7 @@
  * So the callbacks that feed a caller's stream hear nothing of the real call, and are told what has passed.
  */
 import type { BaseCallbackHandler } from '@langchain/core/callbacks/base';
-import type { CallbackManager } from '@langchain/core/callbacks/manager';
+import type { CallbackManager, CallbackManagerForToolRun } from '@langchain/core/callbacks/manager';
 import type { ToolCall } from '@langchain/core/messages';
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 
@@ -44,12 +44,14 @@ export const serialized = (name: string): { lc: 1; type: 'not_implemented'; id: 
   id: [name],
 });
 
-/** Tells of a tool call, and gives what tells its result. */
+export type ToldTool = CallbackManagerForToolRun;
+
+/** Tells of a tool call, and gives what is told of its end. */
 export async function tellToolStart(
   feeders: CallbackManager | undefined,
-  { id, name, args }: ToolCall,
-): Promise<((result: unknown) => Promise<void>) | undefined> {
-  const input = JSON.stringify(args);
-  const run = await feeders?.handleToolStart(serialized(name), input, undefined, undefined, [], {}, name, id);
-  return run && ((result) => run.handleToolEnd(result));
+  call: ToolCall,
+): Promise<ToldTool | undefined> {
+  // LangChain's own tools give the arguments as an object too, though the type asks for text.
+  const input = call.args as unknown as string;
+  return feeders?.handleToolStart(serialized(call.name), input, undefined, undefined, [], {}, call.name, call.id);
 }

@@ -44,16 +44,30 @@ function endWithGraph(run: GuardedRun, signal: AbortSignal | undefined): BaseCal
   return Object.assign(handler, { awaitHandlers: true });
 }
 
-async function judgedInput({ run, judged }: Invocation, input: unknown, signal?: AbortSignal): Promise<unknown> {
+/** With a checkpointer, earlier turns that the caller brings are stored too. So then each of the user's messages is an input. */
+async function judgedInput(
+  invocation: Invocation,
+  input: unknown,
+  isStored: boolean,
+  signal?: AbortSignal,
+): Promise<unknown> {
+  if (isObject(input) && input.lg_name === 'Command') {
+    const given = Array.isArray(input.update) ? Object.fromEntries(input.update) : input.update;
+    const update = await judgedInput(invocation, given, isStored, signal);
+    return update === given ? input : Object.assign(Object.create(Object.getPrototypeOf(input)), input, { update });
+  }
   if (!isObject(input) || input.messages === undefined) return input;
+  const { run, judged } = invocation;
   const given = (Array.isArray(input.messages) ? input.messages : [input.messages]) as BaseMessageLike[];
   const messages = given.map(coerceMessageLikeToMessage);
   recallLabels(run, messages);
-  for (const message of inputIn(messages)) {
+  const latest = inputIn(messages);
+  for (const [index, message] of messages.entries()) {
+    if (!latest.includes(message) && !(isStored && message.type === 'human')) continue;
     const passed = await judgeInput(run, message, signal);
     const withId = passed.id ? passed : rewrite(copyOf(passed), { id: crypto.randomUUID() });
     judged.add(withId.id);
-    messages[messages.indexOf(message)] = withId;
+    messages[index] = withId;
   }
   return { ...input, messages };
 }
@@ -81,7 +95,7 @@ export function wrapAgent(agent: Agent, invocations: Invocations, defaults: Conf
       const earlier = await agent.getState({ configurable }).catch(() => undefined);
       recallLabels(run, earlier?.values.messages);
       await run.start(toolNames, signal);
-      const passed = await judgedInput(waiting, input, signal);
+      const passed = await judgedInput(waiting, input, earlier !== undefined, signal);
       const callbacks = CallbackManager.configure(given.callbacks ?? outer.callbacks)?.copy() ?? new CallbackManager();
       // The nodes do not inherit it, so it costs nothing for each token.
       callbacks.addHandler(endWithGraph(run, signal), false);

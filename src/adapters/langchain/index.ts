@@ -6,7 +6,7 @@ import { optionsByRequest, type SharedGuardOptions } from '../options.js';
 import { checkVersion } from '../versions.js';
 import { type Agent, wrapAgent } from './guarded-agent.js';
 import { Invocations } from './invocations.js';
-import { middlewareFor } from './middleware.js';
+import { middlewareFor, outerMiddlewareFor } from './middleware.js';
 
 checkVersion('langchain', manifest.version);
 
@@ -23,7 +23,7 @@ export function guard<Context = unknown>(given: GuardOptions<Context>): Guarded 
   const optionsFor = optionsByRequest(given as SharedGuardOptions<Runtime>, 'guard');
   const createAgent = (settings: Parameters<typeof langchain.createAgent>[0]): Agent => {
     const invocations = new Invocations(optionsFor);
-    const middleware = [...(settings.middleware ?? []), middlewareFor(invocations)];
+    const middleware = [outerMiddlewareFor(invocations), ...(settings.middleware ?? []), middlewareFor(invocations)];
     return wrapAgent(langchain.createAgent({ ...settings, middleware }) as unknown as Agent, invocations);
   };
   return { createAgent: createAgent as unknown as Guarded['createAgent'] };

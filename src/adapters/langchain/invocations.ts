@@ -1,4 +1,4 @@
-import { AIMessage, type BaseMessage, SystemMessage, ToolMessage } from '@langchain/core/messages';
+import { AIMessage, type BaseMessage, SystemMessage, type ToolCall, ToolMessage } from '@langchain/core/messages';
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import type { Runtime } from 'langchain';
 import { GuardedRun, newMessages } from '../guarded-run.js';
@@ -14,6 +14,8 @@ export interface Invocation {
   unanswered: Set<string | undefined>;
   /** The ids of the messages that have been judged as input. */
   judged: Set<string | undefined>;
+  /** By their ids, the tool calls under way that the outer middleware has let through. */
+  permitted: Map<string | undefined, ToolCall>;
 }
 
 /** The member of `configurable` through which the wrapper of an agent hands its invocation to the middleware. */
@@ -35,7 +37,7 @@ export class Invocations {
     const thread = runtime.configurable?.thread_id;
     const conversationId = thread === undefined ? undefined : String(thread);
     const run = new GuardedRun({ conversationId, ...this.optionsFor(runtime) }, 'langchain');
-    return { run, unanswered: new Set(), judged: new Set() };
+    return { run, unanswered: new Set(), judged: new Set(), permitted: new Map() };
   }
 
   /** The invocation that a hook runs in. `key` is in the agent's state, and tells nested agents apart. */
@@ -57,7 +59,9 @@ export class Invocations {
 
 export function inputIn(messages: BaseMessage[]): BaseMessage[] {
   const isOld = (message: BaseMessage): boolean => AIMessage.isInstance(message) || ToolMessage.isInstance(message);
-  return newMessages(messages, isOld).filter((message) => !SystemMessage.isInstance(message));
+  return newMessages(messages, isOld).filter(
+    (message) => !SystemMessage.isInstance(message) && message.type !== 'remove',
+  );
 }
 
 /** Gives the message itself, or a copy if a transform has changed it. */

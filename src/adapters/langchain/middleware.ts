@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type BaseMessage, RemoveMessage, ToolMessage } from '@langchain/core/messages';
 import type { AgentMiddleware, Runtime } from 'langchain';
 import * as langchain from 'langchain';
 import { z } from 'zod';
+import { cloneJson } from '../../record/json.js';
 import { type GuardedRun, isStop } from '../guarded-run.js';
 import { type Invocation, type Invocations, inputIn, judgeInput } from './invocations.js';
 import { recallLabels } from './labels.js';
@@ -29,6 +31,33 @@ async function within<Result>(
   }
 }
 
+/**
+ * Goes before all other middleware. So a tool is guarded also if one of those runs it itself, a retry among them sees the
+ * tool's own errors, and the result that is judged is the one that the model gets.
+ */
+export function outerMiddlewareFor(invocations: Invocations): AgentMiddleware {
+  return langchain.createMiddleware({
+    name: 'verdictlog-tools',
+    stateSchema,
+    wrapToolCall(request, handler) {
+      const invocation = invocations.of(request.state._verdictlogRun, request.runtime);
+      const goOn: typeof handler = async (permitted) => {
+        const { toolCall } = permitted;
+        // A copy, since a middleware may change the call in place.
+        invocation.permitted.set(toolCall.id, cloneJson(toolCall));
+        try {
+          return await handler(permitted);
+        } finally {
+          invocation.permitted.delete(toolCall.id);
+        }
+      };
+      invocation.unanswered.delete(request.toolCall.id);
+      return within(invocation, request, (run) => guardToolCall(run, request as never, goOn as never));
+    },
+  });
+}
+
+/** Goes after all other middleware, so that it judges what the model and the tools really get. */
 export function middlewareFor(invocations: Invocations): AgentMiddleware {
   return langchain.createMiddleware({
     name: 'verdictlog',
@@ -60,7 +89,10 @@ export function middlewareFor(invocations: Invocations): AgentMiddleware {
     },
     wrapToolCall(request, handler) {
       const invocation = invocations.of(request.state._verdictlogRun, request.runtime);
-      invocation.unanswered.delete(request.toolCall.id);
+      const { toolCall } = request;
+      invocation.unanswered.delete(toolCall.id);
+      // A call that a middleware has changed since its verdict is another call.
+      if (isDeepStrictEqual(invocation.permitted.get(toolCall.id), toolCall)) return handler(request);
       return within(invocation, request, (run) => guardToolCall(run, request as never, handler as never));
     },
     async afterAgent(state, runtime) {

@@ -22,7 +22,9 @@ export function asContent(value: unknown): BaseMessage['content'] {
 
 /** In place, since the agent may hold the message already. `lc_kwargs` is what a checkpoint stores of it. */
 export function rewrite<Message extends BaseMessage>(message: Message, members: Record<string, unknown>): Message {
-  message.lc_kwargs = { ...message.lc_kwargs, ...members };
+  // A message that LangChain has made from another has that one's arguments among its own.
+  const { lc_kwargs: _, ...kwargs } = message.lc_kwargs;
+  message.lc_kwargs = { ...kwargs, ...members };
   return Object.assign(message, members);
 }
 
@@ -71,9 +73,19 @@ export function rewriteAnswer(
   const keepsReasoning = isDeepStrictEqual(reasoningIn(oldBlocks), reasoningIn(blocks));
   // A stored call needs the stored reasoning before it, which goes with any change.
   const keepsCallIds = !oldKwargs.reasoning && isDeepStrictEqual(before.tool_calls, tool_calls);
+  const calls = tool_calls.map((call) => ({ ...call, type: 'tool_call' }));
+  // Of a message with LangChain's standard blocks, a provider's class reads the content alone. It sends all the reasoning
+  // there that comes from its own provider, also with no signature.
+  const isStandard = message.response_metadata.output_version === 'v1';
+  const staleMetadata = isStandard && !keepsReasoning ? [...STALE_METADATA, 'model_provider'] : STALE_METADATA;
+  const standardBlocks = [
+    ...(typeof given === 'string' && given !== '' ? [{ type: 'text', text: given }] : blocks),
+    ...calls,
+  ];
+  const ownContent = typeof given === 'string' ? given : blocks;
   rewrite(message, {
-    content: typeof given === 'string' ? given : blocks,
-    tool_calls: tool_calls.map((call) => ({ ...call, type: 'tool_call' })),
+    content: isStandard ? standardBlocks : ownContent,
+    tool_calls: calls,
     ...('tool_call_chunks' in message && { tool_call_chunks: [] }),
     invalid_tool_calls: [],
     additional_kwargs: {
@@ -81,7 +93,7 @@ export function rewriteAnswer(
       ...(keepsReasoning && detachedReasoning(oldKwargs.reasoning)),
       ...kwargs,
     },
-    response_metadata: removal.filter(message.response_metadata, STALE_METADATA),
+    response_metadata: removal.filter(message.response_metadata, staleMetadata),
   });
   delete message.lc_kwargs.contentBlocks;
   // Earlier versions of OpenAI's class give a message the id of the stored item, and send that back.

@@ -33,7 +33,13 @@ export class ToldResponse {
     this.#events?.chunks.push(null);
     await this.#events?.told;
     const generation = { text: answer.text, message: answer };
-    await this.run.handleLLMEnd({ generations: [[generation]] });
+    const usage = answer.usage_metadata;
+    const tokenUsage = usage && {
+      promptTokens: usage.input_tokens,
+      completionTokens: usage.output_tokens,
+      totalTokens: usage.total_tokens,
+    };
+    await this.run.handleLLMEnd({ generations: [[generation]], llmOutput: tokenUsage && { tokenUsage } });
   }
 
   async fail(error: unknown): Promise<void> {

@@ -1,74 +1,20 @@
-import { BaseMessage, ToolMessage } from '@langchain/core/messages';
+import { ToolMessage } from '@langchain/core/messages';
 import type { ToolCallHandler, ToolCallRequest } from 'langchain';
 import { isObject } from '../../record/json.js';
 import { messageOf } from '../../support/errors.js';
-import type { GuardedRun } from '../guarded-run.js';
-import { takeFeeders, tellToolStart } from './feeders.js';
+import { type GuardedRun, isStop } from '../guarded-run.js';
+import { type ToldTool, takeFeeders, tellToolStart } from './feeders.js';
 import { storeLabels } from './labels.js';
-import { messagesFrom, type ShownMessage, showMessage } from './messages.js';
 import { asContent, rewrite } from './rewrite.js';
-
-type Result = Awaited<ReturnType<ToolCallHandler>>;
-type Command = Exclude<Result, ToolMessage>;
+import { type Command, type Result, type Shown, showResult } from './tool-result.js';
 
 /** LangGraph pauses a run by throwing this. */
 export const isInterrupt = (error: unknown): boolean => isObject(error) && error.is_bubble_up === true;
 
-/** What interceptors see of a result, and the way to put a changed one back. */
-interface Shown {
-  value: unknown;
-  replace(value: unknown): void;
-}
-
-const isFilled = (value: unknown): boolean => !isObject(value) || Object.keys(value).length > 0;
-
-/** The content alone, unless the message holds more. */
-function showToolMessage(result: ToolMessage): Shown {
-  const { content, artifact, additional_kwargs, response_metadata } = result;
-  const others = Object.entries({ additional_kwargs, response_metadata }).filter(([, it]) => it && isFilled(it));
-  if (artifact === undefined && others.length === 0)
-    return { value: content, replace: (value) => rewrite(result, { content: asContent(value) }) };
-  return {
-    value: { content, artifact, ...Object.fromEntries(others) },
-    replace(value) {
-      const all = isObject(value) && 'content' in value ? value : { content: value };
-      rewrite(result, {
-        content: asContent(all.content),
-        artifact: all.artifact,
-        additional_kwargs: all.additional_kwargs ?? {},
-        response_metadata: all.response_metadata ?? {},
-      });
-    },
-  };
-}
-
-/** The update, which goes into the agent's state, and under `sends` what the command gives to other nodes. */
-function showCommand(command: Command): Shown {
-  const update: Record<string, unknown> = Array.isArray(command.update)
-    ? Object.fromEntries(command.update)
-    : { ...command.update };
-  const messages = [update.messages ?? []].flat() as BaseMessage[];
-  const shown = messages.map((message) => (BaseMessage.isInstance(message) ? showMessage(message) : message));
-  const sends = ([command.goto].flat() as unknown[]).filter(isObject);
-  return {
-    value: { ...update, messages: shown, ...(sends.length > 0 && { sends: sends.map(({ args }) => args) }) },
-    replace(value) {
-      if (!isObject(value) || !Array.isArray(value.messages))
-        throw new TypeError("a transform of a command's update must leave an object with messages");
-      const { sends: passedSends, ...passedUpdate } = value;
-      for (const [index, send] of sends.entries()) send.args = (passedSends as unknown[] | undefined)?.[index];
-      const passedMessages = messagesFrom(value.messages as ShownMessage[], shown, messages);
-      command.update = { ...(sends.length > 0 ? passedUpdate : value), messages: passedMessages };
-    },
-  };
-}
-
 const leavesForParent = (result: Result | undefined): boolean => isObject(result) && result.graph === '__parent__';
 
-/** Whether the agent gives this result to its caller as its answer. */
-function isAnswer({ tool }: ToolCallRequest, result: Result | undefined): result is ToolMessage {
-  return isObject(tool) && tool.returnDirect === true && ToolMessage.isInstance(result) && result.status !== 'error';
-}
+/** Whether the agent gives the tool's result to its caller as its answer. */
+const answersDirectly = ({ tool }: ToolCallRequest): boolean => isObject(tool) && tool.returnDirect === true;
 
 /** A deny and a failure each become an error message for the model, as a failure does with no middleware. */
 export async function guardToolCall(
@@ -77,15 +23,17 @@ export async function guardToolCall(
   handler: ToolCallHandler,
 ): Promise<Result> {
   const { toolCall, runtime } = request;
-  const feeders = takeFeeders()?.feeders;
+  // If nothing judges the result, the caller's stream hears the tool itself.
+  const isJudged = run.mayWithholdAt('post_tool_call') || (answersDirectly(request) && run.mayWithholdAt('output'));
+  const feeders = isJudged ? takeFeeders()?.feeders : undefined;
   const { id = '', name, args } = toolCall;
   let [result, shown] = [] as [Result?, Shown?];
   let interrupt: unknown;
   let thrownCommand: unknown;
-  let tellResult: ((result: unknown) => Promise<void>) | undefined;
+  let told: ToldTool | undefined;
   const execute = async (permitted: typeof args): Promise<unknown> => {
     const call = { ...toolCall, args: permitted };
-    tellResult = await tellToolStart(feeders, call);
+    told = await tellToolStart(feeders, call);
     try {
       result = await handler({ ...request, toolCall: call });
     } catch (error) {
@@ -98,7 +46,7 @@ export async function guardToolCall(
         throw new Error('the run was interrupted');
       }
     }
-    shown = ToolMessage.isInstance(result) ? showToolMessage(result) : showCommand(result as Command);
+    shown = showResult(result as Result);
     return shown.value;
   };
   try {
@@ -112,14 +60,16 @@ export async function guardToolCall(
   } catch (error) {
     if (interrupt || runtime.signal?.aborted) throw interrupt ?? error;
     thrownCommand = undefined;
-    result = new ToolMessage({ tool_call_id: id, name, status: 'error', content: messageOf(error) });
+    const content = isStop(error) ? error.message : `Error: ${messageOf(error)}\n Please fix your mistakes.`;
+    result = new ToolMessage({ tool_call_id: id, name, status: 'error', content });
   }
-  if (isAnswer(request, result)) {
+  if (answersDirectly(request) && ToolMessage.isInstance(result) && result.status !== 'error') {
     const passed = await run.output(result.content, runtime.signal);
     if (passed !== result.content) rewrite(result, { content: asContent(passed) });
   }
   if (ToolMessage.isInstance(result)) storeLabels(run, result);
-  await tellResult?.(result);
+  // Also after a failure: told of an error, the event streams of LangChain 1.6.5 leave a rejection unhandled.
+  await told?.handleToolEnd(result);
   // No later hook runs.
   if (thrownCommand || leavesForParent(result)) await run.end('completed');
   if (thrownCommand) throw thrownCommand;

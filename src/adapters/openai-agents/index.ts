@@ -2,11 +2,12 @@
 import * as sdk from '@openai/agents';
 import type { Summary } from '../../intercept/context.js';
 import { ConfigError, parseConfig } from '../../support/config.js';
-import { GuardedRun, newMessages } from '../guarded-run.js';
+import { ignore } from '../../support/errors.js';
+import { GuardedRun } from '../guarded-run.js';
 import { type GuardOptions, guardSchema } from '../options.js';
 import { unsupported } from '../versions.js';
-import { guardWaitingCalls, hookAgent } from './agents.js';
-import { type Item, isMessage, showContent, showItem, withContent } from './items.js';
+import { hookAgent } from './agents.js';
+import { type Input, permittedInput } from './input.js';
 import { guardModel } from './models.js';
 import { scopes } from './scope.js';
 import type { AnyAgent } from './tools.js';
@@ -25,38 +26,24 @@ export interface Guarded {
   Runner: typeof sdk.Runner;
 }
 
-type Input = string | Item[] | sdk.RunState<unknown, AnyAgent>;
 type Result = sdk.RunResult<unknown, AnyAgent> | sdk.StreamedRunResult<unknown, AnyAgent>;
-
-/** The input is judged before the SDK has it, so a session stores what has passed. */
-async function permittedInput(run: GuardedRun, input: Input, signal?: AbortSignal): Promise<Input> {
-  if (typeof input === 'string') {
-    const passed: unknown = await run.input(input, 'user', signal);
-    return typeof passed === 'string' ? passed : [withContent({ role: 'user' }, passed)];
-  }
-  if (!Array.isArray(input)) {
-    guardWaitingCalls(input);
-    return input;
-  }
-  const replaced = new Map<Item, Item>();
-  for (const item of newMessages(input, (earlier) => showItem(earlier).role === 'assistant')) {
-    if (!isMessage(item) || item.role !== 'user') continue;
-    const shown = showContent(item);
-    const passed = await run.input(shown, 'user', signal);
-    if (passed !== shown) replaced.set(item, withContent({ ...item, id: undefined }, passed));
-  }
-  return replaced.size === 0 ? input : input.map((item) => replaced.get(item) ?? item);
-}
 
 /** A run that waits for an approval goes on in a new session. */
 const endOf = (result: Result): Summary['reason'] =>
   result.interruptions.length > 0 || ('cancelled' in result && result.cancelled) ? 'cancelled' : 'completed';
 
+/** Makes `completed` wait for the end of the session too, so that a caller who awaits it has every record. */
+function completeWith(result: { completed: Promise<void> }, ended: Promise<void>): void {
+  const completed = result.completed.finally(() => ended);
+  completed.catch(ignore);
+  Object.defineProperty(result, 'completed', { value: completed });
+}
+
 async function guardRun(
   options: GuardOptions,
   agent: AnyAgent,
   input: Input,
-  signal: AbortSignal | undefined,
+  { signal, session }: { signal?: AbortSignal; session?: unknown },
   start: (permitted: Input) => Promise<Result>,
 ): Promise<Result> {
   // As with a CommonJS copy beside the ES module that we import. Its classes are not those that the runner knows.
@@ -67,9 +54,13 @@ async function guardRun(
   try {
     const toolNames = agent.tools.map(({ name }) => name);
     await run.start(toolNames, signal);
-    const permitted = await permittedInput(run, input, signal);
+    const permitted = await permittedInput(run, input, session !== undefined, signal);
     const result = await scopes.run({ run, toolNames: new Set(), unsent: new Map() }, () => start(permitted));
-    if ('completed' in result) result.completed.then(() => run.end(endOf(result)), fail);
+    if ('completed' in result)
+      completeWith(
+        result,
+        result.completed.then(() => run.end(endOf(result)), fail),
+      );
     else await run.end(endOf(result));
     return result;
   } catch (error) {
@@ -94,7 +85,7 @@ export function guard(given: GuardOptions): Guarded {
     override run(agent: AnyAgent, input: Input, settings?: any): Promise<any> {
       const conversationId = options.conversationId ?? this.config.groupId;
       const start = (permitted: Input): Promise<Result> => super.run(agent, permitted, settings);
-      return guardRun({ ...options, conversationId }, agent, input, settings?.signal, start);
+      return guardRun({ ...options, conversationId }, agent, input, settings ?? {}, start);
     }
   }
 

@@ -21,12 +21,17 @@ export const isCall = (item: Item): item is FunctionCallItem => item.type === 'f
 export const qualifiedName = ({ name, namespace }: { name: string; namespace?: string }): string =>
   namespace && namespace !== name ? `${namespace}.${name}` : name;
 
+/** Whether a member of a part's provider data has content of its own, such as citations or `reasoning_content`. */
+const saysMore = ([name, value]: [string, unknown]): boolean =>
+  !['role', 'type', 'logprobs', 'tool_calls'].includes(name) &&
+  (typeof value === 'string' ? value !== '' : Object.keys(value ?? {}).length > 0);
+
 /** The text of a message that holds nothing else. */
 function mereText({ content }: Message): string | undefined {
   if (typeof content === 'string') return content;
   const [part, second] = content;
   const isText = part?.type === 'output_text' || part?.type === 'input_text';
-  return isText && !second && !part.providerData?.annotations?.length ? part.text : undefined;
+  return isText && !second && !Object.entries(part.providerData ?? {}).some(saysMore) ? part.text : undefined;
 }
 
 export function showContent(message: Message): unknown {

@@ -14,6 +14,9 @@ import {
 } from './items.js';
 import type { Scope } from './scope.js';
 
+/** The role under which interceptors see the variables of a stored prompt. */
+const PROMPT = 'prompt';
+
 const itemsOf = ({ input }: ModelRequest): Item[] =>
   typeof input === 'string' ? [{ role: 'user', content: input }] : input;
 
@@ -37,7 +40,10 @@ export class ModelCall {
     await this.#refuseUnguardedTools();
     const items = [...(this.scope.unsent.get(given.previousResponseId ?? '') ?? []), ...itemsOf(given)];
     const system = given.systemInstructions ? [{ role: 'system', content: given.systemInstructions }] : [];
-    const shown = [...system, ...items.map(showItem)];
+    const history = items.map(showItem);
+    // The provider fills these into a prompt that it has stored.
+    const variables = given.prompt?.variables ? [{ role: PROMPT, content: given.prompt.variables }] : [];
+    const shown = [...system, ...history, ...variables];
     const passed = await this.#run.request(this.model, shown, given.signal);
     if (passed === shown) {
       if (items.length > itemsOf(given).length) this.#request = { ...given, input: items };
@@ -47,8 +53,10 @@ export class ModelCall {
     const instructions = system.length > 0 && first?.role === 'system' ? first.content : undefined;
     if (instructions !== undefined && typeof instructions !== 'string')
       throw misshapen('pre_model_call', "the system's message as text");
-    const input = itemsFrom(passed.slice(instructions === undefined ? 0 : 1), shown.slice(system.length), items);
-    this.#request = { ...given, systemInstructions: instructions, input };
+    const messages = passed.slice(instructions === undefined ? 0 : 1).filter(({ role }) => role !== PROMPT);
+    const prompt = given.prompt && { ...given.prompt, variables: passed.find(({ role }) => role === PROMPT)?.content };
+    const input = itemsFrom(messages, history, items);
+    this.#request = { ...given, systemInstructions: instructions, input, prompt: prompt as ModelRequest['prompt'] };
     return this.#request;
   }
 

@@ -39,6 +39,8 @@ export class ProseLane {
     this.given += text;
     // Parts that take turns do not arrive in the order in which they are judged.
     if (id !== this.#current && this.#seen.has(id) && this.judges.all.length > 0) this.hold();
+    // A judge that cannot split text has spoken only of the parts as they are joined.
+    if (id !== this.#current && this.#seen.size > 0 && this.judges.whole.length > 0) this.hold();
     if (this.#isHeld) return [];
     this.#current = id;
     this.#seen.add(id);

@@ -106,9 +106,9 @@ export class StreamGate {
         for (const [index, part] of parts.entries()) rests.set(part, texts[index] as string);
       }
       const calls = new Set(passed.filter(({ kind }) => kind === 'tool-input').map(({ id }) => id));
-      // Without a transform, a call is missing only because the model never finished it.
-      for (const [id, { released }] of this.#toolInputs)
-        if (wasTransformed && released !== '' && !calls.has(id)) throw changesReleasedText();
+      // A call is also missing if the model never finished it.
+      for (const [id, lane] of this.#toolInputs)
+        if (wasTransformed && lane.released !== '' && !calls.has(id) && lane.isWhole) throw changesReleasedText();
       return passed.map((part) => rests.get(part) ?? this.#toolInput(part.id).restOf(part.text));
     } catch (error) {
       return this.#fail(error);

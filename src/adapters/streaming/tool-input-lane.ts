@@ -1,4 +1,4 @@
-import { parseJson } from '../../record/json.js';
+import { isObject, parseJson } from '../../record/json.js';
 import { changesReleasedText, type Judges } from './judges.js';
 import { TextGate } from './text-gate.js';
 
@@ -10,7 +10,9 @@ const TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*)("?)|(-?\d[\d.eE+-]*(?=[\s,\]}]))|\s+/gs
 /** The start of a JSON text, spelled as `JSON.stringify` would. */
 function respelled(start: string): string {
   return start.replace(TOKEN, (_, string, closingQuote, number) => {
-    if (string) return JSON.stringify(parseJson(`${string}"`) ?? '').slice(0, -1) + closingQuote;
+    // Models put line breaks in strings as they are, and some frameworks take that.
+    const text = string && parseJson(`${string.replaceAll('\n', '\\n')}"`);
+    if (string) return JSON.stringify(text ?? '').slice(0, -1) + closingQuote;
     return number ? String(Number(number)) : '';
   });
 }
@@ -37,6 +39,10 @@ export class ToolInputLane {
     this.#gate = new TextGate(judges);
   }
 
+  get isWhole(): boolean {
+    return isObject(parseJson(this.given));
+  }
+
   /** Gives what may go out now. Throws `StreamFault`. */
   write(delta: string): string {
     this.given += delta;
@@ -57,8 +63,13 @@ export class ToolInputLane {
   restOf(passed: string): string {
     if (passed.startsWith(this.released)) return passed.slice(this.released.length);
     if (isSameJson(this.given, passed)) return this.given.slice(this.released.length);
-    const rest = passed.slice(respelled(this.released).length);
-    if (isSameJson(this.released + rest, passed)) return rest;
+    const start = respelled(this.released);
+    const rest = passed.slice(start.length);
+    if (this.isWhole ? isSameJson(this.released + rest, passed) : passed.startsWith(start)) return rest;
+    // What is no JSON object is judged as text, under `value`.
+    const { value } = (parseJson(passed) ?? {}) as { value?: unknown };
+    if (!this.isWhole && typeof value === 'string' && value.startsWith(this.released))
+      return value.slice(this.released.length);
     throw changesReleasedText();
   }
 

@@ -4,6 +4,12 @@ import type { Scanner } from './scanner.js';
 /** The smallest number that can be a card. Other numbers are not read, since a pattern is about text. */
 const SMALLEST_CARD = 1e12;
 
+/** In JSON text, the mask of a member that is a number needs quotation marks, spelled as those of its key are. */
+function quoteFor(text: string, start: number, end: number): string {
+  const quote = /(\\?"): ?$/.exec(text.slice(Math.max(0, start - 4), start))?.[1];
+  return quote && /^\d+$/.test(text.slice(start, end)) ? quote : '';
+}
+
 /** Masks one target. Only the lists and objects that hold a finding are copied. */
 export class Masking {
   readonly kinds = new Set<string>();
@@ -37,7 +43,10 @@ export class Masking {
     for (const { kind, start, end } of this.scanner.find(text)) {
       if (end <= copiedTo) continue;
       this.kinds.add(kind);
-      if (start >= copiedTo) masked += `${text.slice(copiedTo, start)}[REDACTED:${kind}]`;
+      if (start >= copiedTo) {
+        const quote = quoteFor(text, start, end);
+        masked += `${text.slice(copiedTo, start)}${quote}[REDACTED:${kind}]${quote}`;
+      }
       copiedTo = end;
     }
     return copiedTo === 0 ? text : masked + text.slice(copiedTo);

@@ -1,8 +1,10 @@
 /** Card numbers, US social security numbers and IBANs. One pass over the digits of a text serves all three. */
 import type { Finder } from './finding.js';
+import { continuesWord } from './words.js';
 
-/** What people put between the groups of a number. */
-const GAP = '[ .\\-\u00a0\u202f]';
+/** The spaces and hyphens that people and word processors put between the groups of a number. */
+const SPACE_OR_HYPHEN = '[ \u00a0\u2009\u202f\u2010-\u2015\u2212-]';
+const GAP = `[.${SPACE_OR_HYPHEN.slice(1)}`;
 
 /** A number that stands alone: it is not the fraction of a decimal, nor a stretch of a longer hex string. */
 const alone = (number: string): RegExp =>
@@ -24,7 +26,7 @@ const ISSUED = new RegExp(
   }).join('|')})$`,
 );
 
-const SSN = /(?<!\d-)\d{3}([- ])\d\d\1\d{4}(?!-?\d)/y;
+const SSN = new RegExp(`(?<!\\d-)\\d{3}(${SPACE_OR_HYPHEN})\\d\\d\\1\\d{4}(?!-?\\d)`, 'y');
 
 /** The countries of the IBAN registry, by the length of their numbers. */
 const IBAN_COUNTRIES = {
@@ -62,7 +64,7 @@ const IBANS = new Map(
 
 /** The first digits of each of the three. Nearly all other numbers of a text fail here, at the engine's own speed. */
 const CANDIDATE = new RegExp(
-  `\\d\\d(?<!\\d{3})(?:\\d{11}|\\d\\d${GAP}\\d{4}|\\d[- ]\\d\\d[- ]\\d|(?<=[A-Za-z]{2}..)(?:[A-Za-z\\d]{11}|${GAP}[A-Za-z\\d]{4}${GAP}))`,
+  `\\d\\d(?<!\\d{3})(?:\\d{11}|\\d\\d${GAP}\\d{4}|\\d${GAP}\\d\\d${GAP}\\d|(?<=[A-Za-z]{2}..)(?:[A-Za-z\\d]{11}|${GAP}[A-Za-z\\d]{4}${GAP}))`,
   'g',
 );
 
@@ -103,10 +105,14 @@ function cardAt(text: string, start: number): string | undefined {
   return undefined;
 }
 
+/** Base64 mixes the cases, and ids are hex in lower case. One such string in 97 would pass the check. */
+const isSpelledAsIban = (text: string): boolean =>
+  text === text.toUpperCase() || (text === text.toLowerCase() && !/^[\da-f]{4}\d*[a-f][\da-f]*$/.test(text));
+
 function ibanAt(text: string, start: number): string | undefined {
-  if (start < 0) return undefined;
+  if (start < 0 || continuesWord(text, start, /[A-Za-z\d]/)) return undefined;
   const iban = matchAt(IBANS.get(text.slice(start, start + 2).toUpperCase()), text, start);
-  return iban && passesMod97(iban) ? iban : undefined;
+  return iban && isSpelledAsIban(iban) && passesMod97(iban) ? iban : undefined;
 }
 
 export function numberFinder(kinds: ReadonlySet<string>): Finder {
@@ -126,7 +132,7 @@ export function numberFinder(kinds: ReadonlySet<string>): Finder {
   };
 }
 
-/** Text that ends with a space after which one of these numbers may go on. */
-export const OPEN_NUMBER = new RegExp(`(?:\\d|[A-Z]{2}\\d\\d(?:${GAP}[A-Z\\d]{4}){1,7})[ \u00a0\u202f]$`, 'i');
+/** Text that ends with a gap after which one of these numbers may go on. */
+export const OPEN_NUMBER = new RegExp(`(?:\\d|[A-Z]{2}\\d\\d(?:${GAP}[A-Z\\d]{4}){1,7})${GAP}$`, 'i');
 /** How much of the end of a text `OPEN_NUMBER` needs. */
 export const OPEN_NUMBER_LENGTH = 40;

@@ -11,12 +11,36 @@ const SHORTEST_BUILT_IN = 6;
 /** How often the search for a split steps back over a user's pattern. Without a bound, hostile text would be quadratic. */
 const MOST_STEPS_BACK = 8;
 
+const MASK = /\[REDACTED:[A-Za-z][\w-]*\]/g;
+/** Text that ends within a mask, or between a JSON key and its value. What follows must be read with it. */
+const OPEN_SYNTAX = /(?:\[(?:REDACTED:)?|"(?:: ?)?)$/;
+
+/** An image, a file or a signature. A short pattern would match in it by chance, and the mask would destroy it. */
+function isBase64(text: string): boolean {
+  const start = text.length >= 256 ? text.slice(0, 256).replace(/^data:[^,]*,/, '') : '';
+  const isMixed = /[a-z]/.test(start) && /[A-Z]/.test(start) && /\d/.test(start);
+  return isMixed && !/[^\w+/=-]/.test(start) && !/[^\w+/=-]/.test(text.slice(256));
+}
+
+/** Those findings that lie within no mask of an earlier point. Both lists are in the order of the text. */
+function outsideMasks(text: string, findings: Finding[]): Finding[] {
+  if (findings.length === 0 || !text.includes('[REDACTED:')) return findings;
+  const masks = [...text.matchAll(MASK)].map(({ index, 0: mask }) => ({ start: index, end: index + mask.length }));
+  let next = 0;
+  return findings.filter(({ start, end }) => {
+    while ((masks[next]?.end ?? Infinity) <= start) next++;
+    const mask = masks[next];
+    return !mask || start < mask.start || end > mask.end;
+  });
+}
+
 /** The last place up to `end` that is within no word, and within no number that is written in groups. */
 function breakBefore(text: string, end: number): number {
   let index = end;
   for (;;) {
     while (index > 0 && WORD_CHARACTER.test(text[index - 1] as string)) index--;
-    if (!OPEN_NUMBER.test(text.slice(Math.max(0, index - OPEN_NUMBER_LENGTH), index))) return index;
+    const before = text.slice(Math.max(0, index - OPEN_NUMBER_LENGTH), index);
+    if (!OPEN_NUMBER.test(before) && !OPEN_SYNTAX.test(before)) return index;
     index--;
   }
 }
@@ -38,7 +62,13 @@ export class Scanner {
   find(text: string): Finding[] {
     const found: Finding[] = [];
     if (text.length >= SHORTEST_BUILT_IN) for (const finder of this.#builtIn) finder(text, found);
-    for (const pattern of this.patterns) pattern.find(text, found);
+    if (this.patterns.length > 0 && !isBase64(text)) {
+      for (const pattern of this.patterns) {
+        const matches: Finding[] = [];
+        pattern.find(text, matches);
+        for (const match of outsideMasks(text, matches)) found.push(match);
+      }
+    }
     return found.length > 1 ? found.sort((a, b) => a.start - b.start || b.end - a.end) : found;
   }
 
