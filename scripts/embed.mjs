@@ -73,7 +73,6 @@ writeModule('src/formats/schemas.generated.ts', {
   NOTICE_SCHEMA: compact('schemas/notice.avsc'),
   NOTICE_HISTORY: historyOf('notice'),
 });
-writeModule('receivers/otlp/proto.generated.ts', { OTLP_PROTO: read('schemas/otlp.proto') });
 writeModule('src/cli/version.generated.ts', { VERSION: JSON.parse(read('package.json')).version });
 const embedded = [...(await embedThread('kafka')), ...(await embedThread('otlp')), ...copyLockAddon()];
 writeFileSync('dist/THIRD-PARTY-LICENCES.txt', licencesOf(embedded).join('\n\n'));

@@ -88,6 +88,11 @@ export class SpanProjection {
     this.#scopeNames = new Set([...SCOPE_NAMES, ...allow.scopeNames]);
   }
 
+  /** Whether the value under this key makes any difference to a projection. */
+  reads(key: string): boolean {
+    return this.#spanTypes.has(key) || this.#resourceTypes.has(key) || key === REMOVED;
+  }
+
   project(span: RawSpan, projectRecordEvent: RecordEventProjection): SpanData {
     const removals = new Removals();
     const attributes = allowed(span.attributes, this.#spanTypes, removals);

@@ -1,72 +1,56 @@
 import protobuf from 'protobufjs';
-import { MAX_DEPTH, measureJson } from '../../src/formats/json-scan.js';
-import { parseJson } from '../../src/record/json.js';
-import { HttpError } from './http-error.js';
-import { OTLP_PROTO } from './proto.generated.js';
+import type { Decoder } from './decoder.js';
+import { FROM_JSON } from './from-json.js';
+import { FROM_PROTOBUF } from './from-protobuf.js';
 
-export type SignalName = 'traces' | 'logs';
+export const SIGNALS = ['traces', 'logs', 'metrics'] as const;
+export type Signal = (typeof SIGNALS)[number];
 
-/** Two bytes of a request can ask for an object, so the size of the body alone does not bound the memory. */
-const MAX_OBJECTS = 500_000;
-const tooMany = (): HttpError =>
-  new HttpError(413, `the request has more than ${MAX_OBJECTS} parts: send smaller batches`);
+/** The part of a request that was not taken, and that no retry would help. */
+export interface PartialSuccess {
+  rejected: number;
+  errorMessage: string;
+}
 
-/** Both encodings give the same shape, with the names of OTLP's JSON. */
 export interface Encoding {
   readonly contentType: string;
-  decode(body: Buffer, signal: SignalName): unknown;
-  success(signal: SignalName, partial?: { rejected: number; errorMessage: string }): Uint8Array | string;
-  failure(message: string): Uint8Array | string;
+  readonly decoder: Decoder;
+  success(signal: Signal, partial: PartialSuccess | undefined): Buffer;
+  failure(message: string): Buffer;
 }
 
-const root = protobuf.parse(OTLP_PROTO).root.resolveAll();
-let objectsLeft = 0;
-for (const type of root.nestedArray as protobuf.Type[]) {
-  // A class for each type, so that each has one shape.
-  type.ctor = class extends protobuf.Message {
-    constructor() {
-      super();
-      if (--objectsLeft < 0) throw tooMany();
-    }
-  } as unknown as protobuf.Type['ctor'];
-}
-const REQUESTS = { traces: root.lookupType('TracesRequest'), logs: root.lookupType('LogsRequest') };
-const [RESPONSE, FAILURE] = [root.lookupType('Response'), root.lookupType('Failure')];
+/** Every signal's answer has the same field numbers. A failure is a google.rpc.Status. */
+const ANSWERS = protobuf.parse(`
+  syntax = "proto3";
+  message Success { PartialSuccess partial_success = 1; }
+  message PartialSuccess { int64 rejected = 1; string error_message = 2; }
+  message Failure { string message = 2; }
+`).root;
+const NO_BYTES = Buffer.alloc(0);
+const encode = (type: string, answer: object): Buffer => Buffer.from(ANSWERS.lookupType(type).encode(answer).finish());
 
 export const PROTOBUF: Encoding = {
   contentType: 'application/x-protobuf',
-  decode(body, signal) {
-    objectsLeft = MAX_OBJECTS;
-    const reader = protobuf.Reader.create(body);
-    try {
-      return REQUESTS[signal].decode(reader);
-    } catch (error) {
-      if (error instanceof HttpError) throw error;
-      throw new HttpError(
-        400,
-        `the body is no OTLP ${signal} request in protobuf: it is cut or wrong near byte ${reader.pos}`,
-      );
-    }
-  },
-  success: (_, partialSuccess) => (partialSuccess ? RESPONSE.encode({ partialSuccess }).finish() : ''),
-  failure: (message) => FAILURE.encode({ message }).finish(),
+  decoder: FROM_PROTOBUF,
+  success: (_, partialSuccess) => (partialSuccess ? encode('Success', { partialSuccess }) : NO_BYTES),
+  failure: (message) => encode('Failure', { message }),
+};
+
+const REJECTED: Record<Signal, string> = {
+  traces: 'rejectedSpans',
+  logs: 'rejectedLogRecords',
+  metrics: 'rejectedDataPoints',
 };
 
 export const JSON_ENCODING: Encoding = {
   contentType: 'application/json',
-  decode(body) {
-    const { containers, depth } = measureJson(body);
-    if (containers > MAX_OBJECTS) throw tooMany();
-    if (depth > MAX_DEPTH) throw new HttpError(400, `the body is nested deeper than ${MAX_DEPTH} levels`);
-    const request = parseJson(new TextDecoder().decode(body));
-    if (request === undefined) throw new HttpError(400, 'the body is not valid JSON');
-    return request;
-  },
+  decoder: FROM_JSON,
   success(signal, partial) {
-    const name = signal === 'traces' ? 'rejectedSpans' : 'rejectedLogRecords';
-    return JSON.stringify(
-      partial ? { partialSuccess: { [name]: String(partial.rejected), errorMessage: partial.errorMessage } } : {},
-    );
+    const partialSuccess = partial && {
+      [REJECTED[signal]]: String(partial.rejected),
+      errorMessage: partial.errorMessage,
+    };
+    return Buffer.from(JSON.stringify({ partialSuccess }));
   },
-  failure: (message) => JSON.stringify({ message }),
+  failure: (message) => Buffer.from(JSON.stringify({ message })),
 };

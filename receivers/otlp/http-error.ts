@@ -1,4 +1,7 @@
-/** An answer other than 200. The message goes to the client and to the log, so it quotes nothing of the request. */
+/**
+ * An answer other than success, under its HTTP status; the gRPC server has a code for each. The message goes to the
+ * client and to the log, so it quotes nothing of the request.
+ */
 export class HttpError extends Error {
   override readonly name = 'HttpError';
 
@@ -9,3 +12,6 @@ export class HttpError extends Error {
     super(message);
   }
 }
+
+export const tooLarge = (maxBytes: number, when = ''): HttpError =>
+  new HttpError(413, `the body is larger than ${maxBytes} bytes${when}: send smaller batches`);

@@ -1,107 +1,91 @@
-import type { IncomingMessage, Server, ServerResponse } from 'node:http';
-import type { TLSSocket } from 'node:tls';
-import type { Arrival, Intake, Receiver } from '../../src/pipeline/contracts.js';
-import { TimedOut, within } from '../../src/support/deadline.js';
-import { codeOf, typeOf } from '../../src/support/errors.js';
+import { type TLSSocket, Server as TlsServer } from 'node:tls';
+import type { Intake, Receiver } from '../../src/pipeline/contracts.js';
+import { ConfigError } from '../../src/support/config.js';
+import { codeOf, messageOf } from '../../src/support/errors.js';
 import { listen } from '../../src/support/listen.js';
-import { BodyReader } from './body.js';
-import type { OtlpReceiverConfig } from './config.js';
-import { carriersIn, spansIn } from './convert.js';
-import { type Encoding, JSON_ENCODING, PROTOBUF, type SignalName } from './encodings.js';
-import { HttpError } from './http-error.js';
-import { authenticator, createServer } from './server.js';
+import { authOf, endpointsOf, type OtlpReceiverConfig, type Protocol } from './config.js';
+import { readCertificates, watchCredentialFiles } from './credential-files.js';
+import { Requests } from './requests.js';
+import { Senders } from './senders.js';
+import { type OpenTransport, type Transport, tlsServerOptions } from './transport.js';
 
-const SIGNALS = new Map<unknown, SignalName>([
-  ['/v1/traces', 'traces'],
-  ['/v1/logs', 'logs'],
-]);
-const ENCODINGS = new Map<unknown, Encoding>(
-  [PROTOBUF, JSON_ENCODING].map((encoding) => [encoding.contentType, encoding]),
-);
-
-/** The JavaScript client gives up at once on a long `Retry-After`. */
-const HEADERS: Record<number, Record<string, string>> = {
-  401: { 'www-authenticate': 'Bearer' },
-  405: { allow: 'POST' },
-  503: { 'retry-after': '1' },
+/** A receiver of HTTP alone does not load gRPC. */
+const TRANSPORTS: Record<Protocol, () => Promise<OpenTransport>> = {
+  grpc: async () => (await import('./grpc.js')).openGrpc,
+  http: async () => (await import('./http.js')).openHttp,
 };
 
-/** The cause may name paths and brokers, so it stays in the log. */
-const UNAVAILABLE = 'the collector cannot keep records now: try again';
-
-export class OtlpReceiver implements Receiver {
-  readonly #bodies: BodyReader;
-  #server: Server | undefined;
-  #isKnown: (request: IncomingMessage) => boolean = () => false;
-
-  constructor(private readonly config: OtlpReceiverConfig) {
-    this.#bodies = new BodyReader(config.maxBodyBytes);
-  }
-
-  async start(intake: Intake): Promise<void> {
-    this.#isKnown = authenticator(this.config);
-    this.#server = createServer(this.config, (request, response) => void this.#handle(request, response, intake));
-    this.#server.on('drop', () => intake.warn(`closed a connection, since ${this.config.maxConnections} are open`));
-    this.#server.on('tlsClientError', (error: Error, { authorizationError }: TLSSocket) => {
-      const cause = String(authorizationError ?? codeOf(error));
-      // A probe of the port connects and hangs up.
-      if (cause !== 'ECONNRESET') intake.warn(`closed a connection, since its TLS handshake failed (${cause})`);
-    });
-    await listen(this.#server, this.config.endpoint);
-  }
-
-  async stop(): Promise<void> {
-    if (this.#server) await new Promise((closed) => this.#server?.close(closed));
-  }
-
-  async #handle(request: IncomingMessage, response: ServerResponse, intake: Intake): Promise<void> {
-    const encoding = ENCODINGS.get(request.headers['content-type']?.split(';')[0]?.trim().toLowerCase());
-    const { contentType, failure } = encoding ?? JSON_ENCODING;
-    const answer = (status: number, body: Uint8Array | string): void => {
-      const headers = { 'content-type': contentType, 'content-length': Buffer.byteLength(body), ...HEADERS[status] };
-      response.writeHead(status, this.#server?.listening ? headers : { ...headers, connection: 'close' }).end(body);
-    };
-    try {
-      answer(200, await this.#take(request, encoding, intake));
-    } catch (thrown) {
-      const error =
-        thrown instanceof HttpError
-          ? thrown
-          : new HttpError(500, `the request could not be handled (${typeOf(thrown)})`);
-      const place = `a request from ${request.socket.remoteAddress ?? 'a client'}`;
-      if (error.status !== 503) intake.refuse(place, error.message);
-      // The intake has logged its own cause.
-      else if (error.message !== UNAVAILABLE) intake.warn(`sent back ${place}: ${error.message}`);
-      answer(error.status, failure(error.message));
-    }
-  }
-
-  async #take(request: IncomingMessage, encoding: Encoding | undefined, intake: Intake): Promise<Uint8Array | string> {
-    const signal = SIGNALS.get(request.url?.split('?')[0]);
-    if (!this.#isKnown(request)) throw new HttpError(401, 'give a known token, as "Authorization: Bearer TOKEN"');
-    if (!signal) throw new HttpError(404, 'the paths are /v1/traces and /v1/logs');
-    if (request.method !== 'POST') throw new HttpError(405, 'the method must be POST');
-    if (!encoding) throw new HttpError(415, 'the Content-Type must be application/x-protobuf or application/json');
-    const noun = signal === 'traces' ? 'span' : 'log event';
-    const placeOf = (index: number): string => `${noun} ${index + 1} of a request`;
-
-    // Not async, so that nothing of the decoded request stays in memory while the acknowledgement is awaited.
-    const refusals = await this.#bodies.withBody(request, (body) => {
-      const decoded = encoding.decode(body, signal);
-      const arrival: Arrival =
-        signal === 'traces' ? { spans: spansIn(decoded), placeOf } : { carriers: carriersIn(decoded), placeOf };
-      return within(intake.accept(arrival), this.config.timeoutMs).catch(unavailable);
-    });
-    const [first] = refusals;
-    const rejected = first && new Set(refusals.map(({ index }) => index)).size;
-    return encoding.success(
-      signal,
-      rejected ? { rejected, errorMessage: `${noun} ${first.index + 1}: ${first.reason}` } : undefined,
-    );
+function atStart<Result>(read: () => Result): Result {
+  try {
+    return read();
+  } catch (error) {
+    throw new ConfigError(`the otlp receiver cannot use its ${messageOf(error)}`);
   }
 }
 
-function unavailable(error: unknown): never {
-  if (error instanceof HttpError) throw error;
-  throw new HttpError(503, error instanceof TimedOut ? 'the records were not safe in time: try again' : UNAVAILABLE);
+export class OtlpReceiver implements Receiver {
+  readonly #transports: Transport[] = [];
+  #running: { intake: Intake; requests: Requests; stopWatching(): void } | undefined;
+
+  constructor(private readonly config: OtlpReceiverConfig) {}
+
+  async start(intake: Intake): Promise<void> {
+    const { config } = this;
+    const senders = atStart(() => new Senders(authOf(config)));
+    if (senders.admitsNobody) throw new ConfigError('the tokensFile of the otlp receiver has no token');
+    const certificates = atStart(() => readCertificates(config));
+    const requests = new Requests(config, intake, senders);
+    this.#running = { intake, requests, stopWatching: watchCredentialFiles(config, () => this.reload()) };
+    try {
+      for (const [protocol, endpoint] of endpointsOf(config)) {
+        const open = await TRANSPORTS[protocol]();
+        const transport = open(requests, certificates && tlsServerOptions(certificates, config.timeoutMs));
+        await this.#listen(transport, endpoint, intake);
+      }
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  /** Tokens and certificates are reloaded apart, so that a broken certificate cannot keep a revoked token alive. */
+  reload(): void {
+    if (!this.#running) return;
+    const { intake, requests } = this.#running;
+    const orKeepOld = (replace: () => void): void => {
+      try {
+        replace();
+      } catch (error) {
+        intake.warn(`keeps what it read before, since it cannot reload its ${messageOf(error)}`);
+      }
+    };
+    orKeepOld(() => {
+      requests.senders = new Senders(authOf(this.config));
+    });
+    orKeepOld(() => {
+      const certificates = readCertificates(this.config);
+      for (const { server } of this.#transports)
+        if (certificates && server instanceof TlsServer) server.setSecureContext(certificates);
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#running?.stopWatching();
+    this.#running = undefined;
+    await Promise.all(this.#transports.splice(0).map((transport) => transport.close()));
+  }
+
+  async #listen(transport: Transport, endpoint: string, intake: Intake): Promise<void> {
+    const { server } = transport;
+    server.maxConnections = this.config.maxConnections;
+    server.on('drop', () => intake.warn(`closed a connection, since ${server.maxConnections} are open`));
+    server.on('tlsClientError', (error: Error, socket: TLSSocket) => {
+      const cause = String(socket.authorizationError ?? codeOf(error));
+      socket.destroy();
+      // A probe of the port connects and hangs up.
+      if (cause !== 'ECONNRESET') intake.warn(`closed a connection, since its TLS handshake failed (${cause})`);
+    });
+    await listen(server, endpoint);
+    this.#transports.push(transport);
+  }
 }

@@ -3,12 +3,18 @@ import { pino } from 'pino';
 import { checkIdentities, checkRunnable, loadConfig } from '../collector/config.js';
 import { Service } from '../collector/service.js';
 import { MAX_TIMER_MS } from '../support/config.js';
+import { ignore } from '../support/errors.js';
 import { BUILT_IN } from './components.js';
 import { EXIT, outlastStandardOutput } from './output.js';
 
-/** Runs until SIGTERM or SIGINT. A second signal ends it at once, which loses nothing that was acknowledged. */
+/**
+ * Runs until SIGTERM or SIGINT. A second signal ends it at once, which loses nothing that was acknowledged.
+ * SIGHUP reloads the receivers' credentials.
+ */
 export async function run(options: { config: string }): Promise<number> {
   outlastStandardOutput();
+  // Without a listener, a SIGHUP during the start would end the process.
+  process.on('SIGHUP', ignore);
   const config = await loadConfig(options.config, BUILT_IN);
   checkRunnable(config);
   checkIdentities(config);
@@ -19,10 +25,14 @@ export async function run(options: { config: string }): Promise<number> {
   };
   const logger = pino(format, process.stderr);
   const service = await Service.open(config, logger);
+  process.on('SIGHUP', () => {
+    logger.info('reloading credentials');
+    service.reload();
+  });
   const listening = new AbortController();
   const signalled = Promise.any(
     ['SIGTERM', 'SIGINT'].map((name) => once(process, name, { signal: listening.signal })),
-  ).catch(() => {});
+  ).catch(ignore);
   const alive = setInterval(() => {}, MAX_TIMER_MS);
   try {
     await service.start();

@@ -6,6 +6,7 @@ import { storageSchema } from '../pipeline/options.js';
 import { watchSchema } from '../pipeline/watch/watch.js';
 import { ConfigError, milliseconds, parseConfig } from '../support/config.js';
 import { endpointSchema } from '../support/listen.js';
+import { checkNoLoop, checkOneWriter, checkPorts } from './clashes.js';
 import { ConfigFile } from './config-file.js';
 import { type Catalogue, type Declared, declare } from './declare.js';
 
@@ -70,23 +71,6 @@ function pick<Item extends { id: string }>(pipeline: string, kind: string, wante
   });
 }
 
-/** Pipelines that write what they read, alone or in a ring, would grow without end. */
-function checkNoLoop(pipelines: PipelineConfig[]): void {
-  const follow = (start: PipelineConfig, from: PipelineConfig, passed: Set<PipelineConfig>): void => {
-    for (const exporter of from.exporters) {
-      for (const next of pipelines) {
-        const receiver = next.receivers.find(({ reads }) => exporter.places.some(reads));
-        if (receiver && next === start)
-          throw new ConfigError(
-            `service.pipelines.${start.name}: the exporter "${exporter.id}" writes what the receiver "${receiver.id}" reads`,
-          );
-        if (receiver && !passed.has(next)) follow(start, next, passed.add(next));
-      }
-    }
-  };
-  for (const start of pipelines) follow(start, start, new Set());
-}
-
 /** Reads and checks a whole config, and starts nothing. Throws `ConfigError`. */
 export async function loadConfig(
   path: string,
@@ -129,6 +113,7 @@ export async function loadConfig(
     watch: pipeline.watch,
   }));
   checkNoLoop(pipelines);
+  checkPorts(pipelines, telemetry?.endpoint);
   return {
     storage,
     sanitizer,
@@ -153,4 +138,5 @@ export function checkRunnable({ pipelines }: ServiceConfig): void {
   const idle = pipelines.find(({ receivers }) => receivers.length === 0);
   if (idle)
     throw new ConfigError(`service.pipelines.${idle.name}.receivers: a pipeline of the service needs a receiver`);
+  checkOneWriter(pipelines);
 }

@@ -25,6 +25,8 @@ export interface Declared<Component> {
   places: string[];
   /** For a receiver: whether it reads what is written to a place. */
   reads(place: string): boolean;
+  listensOn: string[];
+  writesAlone: string[];
   create(): Component;
 }
 
@@ -83,6 +85,8 @@ export async function declare<Component>(
       config,
       places,
       reads: (place) => places.includes(place) || factory.reads?.(config, place) === true,
+      listensOn: factory.listensOn?.(config) ?? [],
+      writesAlone: factory.writesAlone?.(config) ?? [],
       create: () => checked(factory.create(config, id), kind, where),
     });
   }

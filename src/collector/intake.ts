@@ -48,6 +48,7 @@ interface Spooled {
 /** The way into some pipelines for one receiver, or for `ship`. It sanitizes once, for all of them. */
 export class PipelineIntake implements Intake {
   readonly counts = { accepted: 0, refused: 0, deferred: 0 };
+  readonly discarded = { logs: 0, metrics: 0 };
   readonly directory: string | undefined;
   readonly #takesSpans: boolean;
 
@@ -82,6 +83,14 @@ export class PipelineIntake implements Intake {
     const { name, pipelines, log } = this.options;
     for (const pipeline of pipelines) pipeline.countDrops(count);
     log.write('error', `lost ${name}`, `${name} missed ${count} records: ${cause}`);
+  }
+
+  discard(kind: 'logs' | 'metrics', count: number): void {
+    this.discarded[kind] += count;
+  }
+
+  readsAttribute(key: string): boolean {
+    return this.options.sanitizer.readsAttribute(key);
   }
 
   warn(message: string): void {
@@ -142,9 +151,9 @@ export class PipelineIntake implements Intake {
     log.write('warn', `deferred ${name}`, `${name} takes nothing for now: ${messageOf(error)}`);
   }
 
-  #sort({ records = [], spans = [], carriers = [] }: Arrival): Sorted {
+  #sort({ records = [], spans = [], carriers = [], boundFacts }: Arrival): Sorted {
     const { sanitizer } = this.options;
-    const found: FoundRecords = { entries: [], malformed: [] };
+    const found: FoundRecords = { entries: [], malformed: [], boundFacts };
     const sorted: Sorted = { entries: found.entries, origins: [], spans: [], notices: [], malformed: [] };
     let index = 0;
     const endItem = (): void => {
@@ -156,7 +165,7 @@ export class PipelineIntake implements Intake {
     for (const record of records) {
       try {
         if (isNotice(record)) sorted.notices.push(withIdsOfItsKind(projectNotice(record as object)));
-        else found.entries.push(sanitizer.received(record));
+        else found.entries.push(sanitizer.received(record, boundFacts));
       } catch (error) {
         if (!(error instanceof MalformedRecord)) throw error;
         found.malformed.push(error);

@@ -1,10 +1,17 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import type { DeliveryStats, PipelineStats } from '../pipeline/stats.js';
 
+interface ReceiverStats {
+  accepted: number;
+  refused: number;
+  deferred: number;
+  discarded: { logs: number; metrics: number };
+}
+
 export interface ServiceStats {
   truncated: number;
   unreadableTimes: number;
-  receivers: Record<string, { accepted: number; refused: number; deferred: number }>;
+  receivers: Record<string, ReceiverStats>;
   pipelines: Record<string, PipelineStats>;
 }
 
@@ -12,9 +19,14 @@ type Sample = [labels: Record<string, string>, value: number];
 type Read = (stats: ServiceStats) => Sample[];
 
 const byReceiver =
-  (counter: keyof ServiceStats['receivers'][string]): Read =>
+  (counter: 'accepted' | 'refused' | 'deferred'): Read =>
   ({ receivers }) =>
     Object.entries(receivers).map(([receiver, counts]) => [{ receiver }, counts[counter]]);
+
+const discardedByKind: Read = ({ receivers }) =>
+  Object.entries(receivers).flatMap(([receiver, { discarded }]) =>
+    Object.entries(discarded).map(([kind, count]): Sample => [{ receiver, kind }, count]),
+  );
 
 const byPipeline =
   (records: (stats: PipelineStats) => number, spans?: (stats: PipelineStats['spans']) => number): Read =>
@@ -45,6 +57,7 @@ const METRICS: [name: string, help: string, read: Read][] = [
   ['accepted_total', 'Records that a receiver acknowledged.', byReceiver('accepted')],
   ['refused_total', 'Malformed records, messages and requests.', byReceiver('refused')],
   ['deferred_total', 'Times that a sender was told to come back.', byReceiver('deferred')],
+  ['discarded_total', 'Log records and metric points that are no audit data.', discardedByKind],
   ['truncated_total', 'Records in which something was cut.', ({ truncated }) => [[{}, truncated]]],
   ['unreadable_times_total', 'Records with a time that cannot be read.', (it) => [[{}, it.unreadableTimes]]],
   ['filtered_total', 'Records that a processor left out.', byPipeline((it) => it.filtered)],

@@ -4,7 +4,7 @@ import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
 import type { Receiver } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { within } from '../support/deadline.js';
-import { ignore } from '../support/errors.js';
+import { ignore, typeOf } from '../support/errors.js';
 import type { Log, Logger } from '../support/log.js';
 import type { ServiceConfig } from './config.js';
 import { PipelineIntake } from './intake.js';
@@ -71,6 +71,16 @@ export class Service {
     this.#state = 'running';
   }
 
+  reload(): void {
+    for (const receiver of this.#receivers) {
+      try {
+        receiver.reload?.();
+      } catch (error) {
+        this.#log.write('error', 'reload', `a receiver could not reload its credentials (${typeOf(error)})`);
+      }
+    }
+  }
+
   /** Ends within the config's deadline, and gives how many records stay undelivered. */
   async stop(): Promise<number> {
     this.#state = 'stopping';
@@ -91,7 +101,9 @@ export class Service {
   #stats(): ServiceStats {
     return {
       ...this.#sanitizer.counts,
-      receivers: Object.fromEntries([...this.#intakes].map(([id, { counts }]) => [id, counts])),
+      receivers: Object.fromEntries(
+        [...this.#intakes].map(([id, { counts, discarded }]) => [id, { ...counts, discarded }]),
+      ),
       pipelines: Object.fromEntries([...this.#pipelines].map(([name, pipeline]) => [name, pipeline.stats()])),
     };
   }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
-import type { Entry } from '../record/types.js';
+import type { Entry, Facts } from '../record/types.js';
 import { parseConfig } from '../support/config.js';
 
 /** Everything in a batch has passed projection and truncation. */
@@ -99,6 +99,10 @@ export interface Factory<Component, Schema extends z.ZodType = z.ZodType> {
   places?(config: z.output<Schema>): string[];
   /** For a receiver whose places cannot be listed, such as the files of a pattern. */
   reads?(config: z.output<Schema>, place: string): boolean;
+  /** For a receiver: each HOST:PORT that it listens on, so that two on one port are refused. */
+  listensOn?(config: z.output<Schema>): string[];
+  /** For an exporter: names what only one writer may have, such as `the archive /var/audit`. */
+  writesAlone?(config: z.output<Schema>): string[];
 }
 
 export const exporterId = z.string().min(1).max(200);
@@ -121,6 +125,8 @@ export interface Arrival {
   spans?: Iterable<RawSpan>;
   /** Read only for the records among their events. */
   carriers?: Iterable<RawSpan>;
+  /** What the receiver knows of the sender. These overrule the facts that it claims; `undefined` removes one. */
+  boundFacts?: Facts;
   /** Names an item in the log, such as `line 7`. */
   placeOf?(index: number): string;
 }
@@ -136,6 +142,10 @@ export interface Intake {
   refuse(place: string, reason: string): void;
   /** Counts and logs records that its source had, and no longer has. */
   lose(count: number, cause: string): void;
+  /** Counts what a sender brought that is no audit data. That is no loss, and fires no alert. */
+  discard(kind: 'logs' | 'metrics', count: number): void;
+  /** Whether the value of a span's, an event's or a resource's attribute is used. If not, it need not be decoded. */
+  readsAttribute(key: string): boolean;
   /** Logs a fault that the receiver outlasts, at a limited rate. */
   warn(message: string): void;
   /** Says that its source holds records which it cannot read for now. For the next ten seconds, none counts as late. */
@@ -147,6 +157,8 @@ export interface Intake {
 export interface Receiver {
   /** Resolves when it is ready. It rejects on a wrong setting, but not because a peer is down. */
   start(intake: Intake): Promise<void>;
+  /** Reads its credentials again, on SIGHUP. If it cannot, it keeps the old ones and says so through `Intake.warn`. */
+  reload?(): void;
   /** Takes nothing new, and resolves when what it has taken is acknowledged or given back. */
   stop(): Promise<void>;
 }

@@ -42,12 +42,15 @@ type FactKeys = readonly (readonly [FactName, ...string[]])[];
 export const RESOURCE_FACTS: FactKeys = [
   ['service', 'service.name'],
   ['environment', 'deployment.environment.name', 'deployment.environment'],
+  ['tenant', 'tenant.id'],
 ];
 export const SPAN_FACTS: FactKeys = [
   ['agent', GEN_AI.agentId, GEN_AI.agentName],
   ['tool', GEN_AI.tool, 'ai.toolCall.name', 'tool.name'],
   ['model', GEN_AI.requestModel, GEN_AI.responseModel, 'ai.model.id', 'llm.model_name'],
   ['conversation', GEN_AI.conversation],
+  ['tenant', 'tenant.id'],
+  ['actor', 'user.id', 'enduser.id'],
 ];
 
 /** Adds to `facts`, and gives them. */
@@ -57,6 +60,7 @@ export function factsOf(attributes: Record<string, unknown>, sources: FactKeys, 
       const value = attributes[source[index] as string];
       // An SDK with no service name makes one up, from the path of the executable.
       if (typeof value === 'string' && !value.startsWith('unknown_service')) facts[source[0]] = value;
+      else if (Number.isSafeInteger(value)) facts[source[0]] = String(value);
     }
   }
   return facts;
@@ -81,7 +85,7 @@ export function spanName(attributes: Record<string, unknown>): string | undefine
     [attributes['db.system.name'] ?? attributes['db.system']],
     [attributes['messaging.operation.name'] ?? attributes['messaging.operation'] ?? attributes['messaging.system']],
     [attributes['openinference.span.kind'], attributes['tool.name'] ?? attributes['llm.model_name']],
-    [attributes['traceloop.span.kind'] ?? attributes['rpc.system']],
+    [attributes['traceloop.span.kind'] ?? attributes['rpc.system.name'] ?? attributes['rpc.system']],
     [attributes[GEN_AI.tool] && 'execute_tool', attributes[GEN_AI.tool]],
   ];
   for (const [operation, subject] of candidates) {

@@ -31,6 +31,7 @@ export const FACT_NAMES = [
   'approver',
   'policy_version',
   'claimed_id',
+  'sender',
 ] as const;
 
 export type InterceptionPoint = (typeof INTERCEPTION_POINTS)[number];

@@ -25,6 +25,20 @@ export function isLoopback(endpoint: string): boolean {
   return host === 'localhost' || (isIP(host) > 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
 }
 
+const EVERY_ADDRESS = ['0.0.0.0', '::'];
+const LOCALHOST = ['localhost', '127.0.0.1'];
+
+/** Whether a process cannot listen on both. Port 0 asks for any free port. */
+export function clash(endpoint: string, otherEndpoint: string): boolean {
+  const one = parts(endpoint);
+  const other = parts(otherEndpoint);
+  if (one.port !== other.port || one.port === 0) return false;
+  const hosts = [one.host, other.host];
+  if (hosts.includes('::1') && hosts.includes('0.0.0.0')) return false;
+  const isSameHost = one.host === other.host || hosts.every((host) => LOCALHOST.includes(host));
+  return isSameHost || hosts.some((host) => EVERY_ADDRESS.includes(host));
+}
+
 export async function listen(server: Server, endpoint: string): Promise<void> {
   await once(server.listen(parts(endpoint)), 'listening').catch((error) => {
     throw new Error(`cannot listen on ${endpoint}: ${messageOf(error)}`);

@@ -23,6 +23,12 @@ function validate({ receivers = { otlp: null }, processors, exporters = { file: 
 test.each([
   ['auth: none', { receivers: { otlp: { endpoint: '0.0.0.0:4318' } } }],
   ['receivers.otlp', { receivers: { otlp: { auth: { tokens: CANARY } } } }],
+  ['auth: none', { receivers: { otlp: { protocols: { grpc: { endpoint: '0.0.0.0:4317' } } } } }],
+  ['not both', { receivers: { otlp: { endpoint: '127.0.0.1:1', protocols: { grpc: null } } } }],
+  ['needs tls.clientCaFile', { receivers: { otlp: { auth: { senders: { a: { certificate: 'a' } } } } } }],
+  ['receivers.otlp listens on 127.0.0.1:4317', { receivers: { otlp: null, 'otlp/b': { endpoint: 'localhost:4317' } } }],
+  ['a port of its own', { receivers: { otlp: { protocols: { grpc: { endpoint: '127.0.0.1:4318' }, http: null } } } }],
+  ['one writer', { exporters: { archive: { directory: 'a' }, 'archive/b': { directory: './a/' } } }],
   ['unknown type "grpc"', { receivers: { grpc: null } }],
   ['cannot load', { exporters: { mine: { module: './missing.mjs' } } }],
   ['"filter" is not declared', { pipeline: { processors: ['filter'] } }],
@@ -74,4 +80,17 @@ test('the published JSON Schema is current (`npx vitest -u` writes it), and judg
     'exporters: { kafka: { topik: a } }',
   ];
   expect(configs.map((text) => isValid(parse(text)))).toEqual([true, true, true, false, false]);
+});
+
+test.each([
+  ['service.telemetry listens on 0.0.0.0:4318', { telemetry: { endpoint: '0.0.0.0:4318' } }],
+  ['as "archive" in the pipeline "a" does', {}],
+])('validate says %s', async (cause, settings) => {
+  const cwd = scratch();
+  const pipeline = { receivers: ['otlp'], exporters: ['archive'] };
+  const service = { pipelines: { a: pipeline, b: pipeline }, ...settings };
+  const config = { receivers: { otlp: null }, exporters: { archive: { directory: 'trail' } }, service };
+  writeFileSync(join(cwd, 'c.yaml'), JSON.stringify(config));
+  const { status, stderr } = await cli(['validate', '--config', 'c.yaml'], { cwd });
+  expect([status, stderr]).toEqual([2, expect.stringContaining(cause)]);
 });

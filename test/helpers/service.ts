@@ -20,8 +20,8 @@ export async function runService(cwd, { via = [], env, config = 'config.yaml' } 
 
 /** By default one pipeline of all the components: an otlp receiver with the options `otlp`, and a file. */
 export async function service({ otlp, receivers, processors = {}, exporters, settings, cwd = scratch(), ...how } = {}) {
-  const [endpoint, status] = [await address(), await address()];
-  receivers ??= { otlp: { endpoint, ...otlp } };
+  const [endpoint, grpcEndpoint, status] = [await address(), await address(), await address()];
+  receivers ??= { otlp: { protocols: { http: { endpoint }, grpc: { endpoint: grpcEndpoint } }, ...otlp } };
   exporters ??= { file: { path: 'out.jsonl' } };
   const ids = Object.entries({ receivers, processors, exporters }).map(([kind, all]) => [kind, Object.keys(all)]);
   const own = { telemetry: { endpoint: status }, pipelines: { audit: Object.fromEntries(ids) }, ...settings };
@@ -31,6 +31,7 @@ export async function service({ otlp, receivers, processors = {}, exporters, set
     ...(await runService(cwd, how)),
     cwd,
     endpoint,
+    grpcEndpoint,
     get,
     post: (body, options) => post(endpoint, body, options),
     written(name = 'out.jsonl') {

@@ -6,6 +6,7 @@ import { describe } from 'vitest';
 import { factory as file } from '../../receivers/file/index.js';
 import { factory as otlp } from '../../receivers/otlp/index.js';
 import { scratch, toLines } from '../helpers/files.js';
+import { grpcClient } from '../helpers/otlp-client.js';
 import { address, post, requestWith } from '../helpers/service.js';
 import { receiverContract } from './contract.js';
 
@@ -26,6 +27,19 @@ describe('otlp', () =>
       create: () => otlp.create(otlp.schema.parse({ endpoint })),
       async send(records) {
         for (let tries = 0; tries < 500 && (await statusOf(records)) !== 200; tries++) await sleep(20);
+      },
+    };
+  }));
+
+describe('otlp over gRPC', () =>
+  receiverContract(async () => {
+    const endpoint = await address();
+    const reconnecting = { 'grpc.initial_reconnect_backoff_ms': 20, 'grpc.max_reconnect_backoff_ms': 20 };
+    const call = grpcClient(endpoint, { options: reconnecting });
+    return {
+      create: () => otlp.create(otlp.schema.parse({ protocols: { grpc: { endpoint } } })),
+      async send(records) {
+        for (let tries = 0; tries < 500 && (await call(requestWith(records))).code !== 0; tries++) await sleep(20);
       },
     };
   }));

@@ -3,30 +3,17 @@ import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
-import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
-import { carriersIn, spansIn } from '../../receivers/otlp/convert.js';
-import { JSON_ENCODING, PROTOBUF } from '../../receivers/otlp/encodings.js';
-import { HttpError } from '../../receivers/otlp/http-error.js';
-import { authenticator } from '../../receivers/otlp/server.js';
 import { cutId } from '../../src/record/text.js';
-import { allText, ROOT, scratch } from '../helpers/files.js';
+import { allText, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
-import { CANARY, newSanitizer, range, record, sequences, TRACE } from '../helpers/records.js';
+import { toProtobuf } from '../helpers/otlp-client.js';
+import { CANARY, range, record, sequences, TRACE } from '../helpers/records.js';
 import { address, attribute, eventually, requestOf, requestWith, service, spanWith } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
 
-const REQUEST = protobuf.loadSync(join(ROOT, 'schemas/otlp.proto')).lookupType('TracesRequest');
 const AS_PROTOBUF = { 'content-type': 'application/x-protobuf' };
 const GZIP = { 'content-encoding': 'gzip' };
-
-function toProtobuf(request) {
-  const withBytes = JSON.parse(JSON.stringify(request), (key, value) =>
-    key.endsWith('Id') ? Buffer.from(value, 'hex') : value,
-  );
-  return Buffer.from(REQUEST.encode(REQUEST.fromObject(withBytes)).finish());
-}
 
 const leaky = (sequence) =>
   record({
@@ -47,7 +34,7 @@ test('JSON, protobuf, gzip and log events give the same entry, and no payload re
     body: { stringValue: CANARY },
     attributes: [...attributes, ...events[0].attributes],
   };
-  const logRecords = [{ ...event, eventName: events[0].name }, event];
+  const logRecords = [{ ...event, eventName: events[0].name }];
   const answers = [
     await post(request),
     await post(`\ufeff${JSON.stringify(request, null, 2).replaceAll('\n', '\r\n')}`),
@@ -88,11 +75,11 @@ test('each bad request is refused with its cause, and the next good one is taken
     [CANARY, { headers: GZIP }, 400, 'not valid gzip'],
     [Buffer.alloc(2 ** 21 + 1), {}, 413, 'larger than'],
     [gzipSync(Buffer.alloc(2 ** 26)), { headers: GZIP }, 413, 'after decompression'],
-    [Buffer.alloc(2 ** 20, Buffer.from([10, 0])), { headers: AS_PROTOBUF }, 413, 'parts'],
-    [`[${'{},'.repeat(500_001)}{}]`, {}, 413, 'parts'],
+    [Buffer.alloc(2 ** 20, Buffer.from([10, 0])), { headers: AS_PROTOBUF }, 413, 'more than 500000'],
+    [`{"resourceSpans":[${'{},'.repeat(500_001)}{}]}`, {}, 413, 'more than 500000'],
     ['{}', { headers: { 'content-type': 'text/plain' } }, 415, 'Content-Type'],
     ['{}', { headers: { 'content-encoding': 'br' } }, 415, 'gzip'],
-    ['{}', { path: '/v1/metrics' }, 404, '/v1/traces'],
+    ['{}', { path: '/v2/trace' }, 404, '/v1/traces'],
     ['{}', { method: 'PUT' }, 405, 'POST'],
   ];
   for (const [body, options, status, cause] of refusals) {
@@ -124,15 +111,6 @@ test('a token is needed if one is set, and none reaches the log', async () => {
     statuses.push((await post({}, { headers: { authorization: `Bearer ${token}` } })).status);
   expect(statuses).toEqual([200, 200, 200, 401, 401, 401, 401]);
   expect(log()).not.toContain('secret-');
-});
-
-test.each([
-  ['a label', 'billing secret-b\n'],
-  ['UTF-16', Buffer.from('\ufeffsecret-b\r\n', 'utf16le')],
-])('a file of tokens with %s is refused by its line', (_, content) => {
-  const tokensFile = join(scratch(), 'tokens');
-  writeFileSync(tokensFile, content);
-  expect(() => authenticator({ auth: { tokens: [], tokensFile } })).toThrow('line 1 must be one token');
 });
 
 test('a failed TLS handshake is logged', async () => {
@@ -202,69 +180,4 @@ test('with no directory, the answer waits for the destination', async () => {
     settings: { directory: false, identities: 'keep' },
   });
   expect((await post(requestWith([record()]))).status).toBe(503);
-});
-
-test('every 64-bit time is exact in both encodings', () => {
-  fc.assert(
-    fc.property(fc.bigInt(0n, 2n ** 64n - 1n), (nanoseconds) => {
-      const request = requestOf([spanWith({}, { startTimeUnixNano: String(nanoseconds) })]);
-      for (const decoded of [request, PROTOBUF.decode(toProtobuf(request), 'traces')])
-        expect([...spansIn(decoded)][0].startTime).toEqual(
-          [nanoseconds / 10n ** 9n, nanoseconds % 10n ** 9n].map(Number),
-        );
-    }),
-  );
-});
-
-/** What the receiver would pass on or answer. Any other error is a crash. */
-function outcomeOf(encoding, body, signal) {
-  try {
-    const [sanitizer, harvest] = [newSanitizer(), { entries: [], malformed: [] }];
-    const decoded = encoding.decode(body, signal);
-    const spans = [...(signal === 'traces' ? spansIn(decoded) : carriersIn(decoded))];
-    return JSON.stringify([
-      spans.map((span) => sanitizer.span(span, harvest)),
-      harvest.entries,
-      harvest.malformed.join(),
-    ]);
-  } catch (error) {
-    if (error instanceof HttpError) return error.message;
-    throw error;
-  }
-}
-
-test('fuzz: damaged bytes give no crash, and an error quotes none of them', () => {
-  const request = requestWith([leaky(0), leaky(1)]);
-  const samples = fc.constantFrom(
-    [PROTOBUF, toProtobuf(request)],
-    [JSON_ENCODING, Buffer.from(JSON.stringify(request))],
-  );
-  const edits = fc.array(fc.tuple(fc.noBias(fc.nat(2000)), fc.nat(255)), { minLength: 1, maxLength: 4 });
-  const kinds = new Set();
-  fc.assert(
-    fc.property(samples, edits, fc.constantFrom('traces', 'traces', 'logs'), ([encoding, clean], all, signal) => {
-      const body = Buffer.from(clean);
-      for (const [at, byte] of all) body[at % body.length] = byte;
-      const outcome = outcomeOf(encoding, body, signal);
-      kinds.add(outcome.startsWith('[') ? 'taken' : 'refused');
-      expect(outcome).not.toContain(CANARY);
-    }),
-    { numRuns: 5000 },
-  );
-  expect(kinds.size).toBe(2);
-});
-
-test('fuzz: any JSON value in the place of any part of a request gives no crash', () => {
-  const span = spanWith(leaky(0), { status: { code: 2, message: CANARY }, links: [{}], kind: 2, flags: 1 });
-  const resource = { attributes: [attribute('process.command_line', CANARY)] };
-  const request = { resourceSpans: [{ resource, scopeSpans: [{ scope: { name: 'a' }, spans: [span] }] }] };
-  const odd = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constant({ toString: 1, valueOf: 1, [CANARY]: [CANARY] }));
-  fc.assert(
-    fc.property(fc.noBias(fc.nat(44)), odd, (place, other) => {
-      let count = 0;
-      const body = Buffer.from(JSON.stringify(request, (_, value) => (count++ === place ? other : value)));
-      expect(outcomeOf(JSON_ENCODING, body, 'traces')).not.toContain(CANARY);
-    }),
-    { numRuns: 3000 },
-  );
 });

@@ -11,7 +11,7 @@ import { factsOf, RESOURCE_FACTS, SPAN_FACTS } from '../../record/semconv.js';
 import type { RawSpan, SpanAttributes, SpanData } from '../../record/span.js';
 import { isReadableTime, now } from '../../record/time.js';
 import { hasValidIds } from '../../record/trace.js';
-import { DECISIONS, type Entry, INTERCEPTION_POINTS, MODES, type TraceIds } from '../../record/types.js';
+import { DECISIONS, type Entry, type Facts, INTERCEPTION_POINTS, MODES, type TraceIds } from '../../record/types.js';
 import type { Log } from '../../support/log.js';
 import type { KeySource } from './identities.js';
 import { type Draft, draftOf, timeIn } from './stored-entry.js';
@@ -34,17 +34,42 @@ export interface Sanitized {
 export interface FoundRecords {
   entries: Entry[];
   malformed: MalformedRecord[];
+  /** As in `Arrival`. */
+  boundFacts?: Facts | undefined;
 }
 
 const parsed = (attribute: unknown): unknown => (typeof attribute === 'string' ? parseJson(attribute) : undefined);
 
+const EVENT_ENUMS = {
+  'agent_hooks.interception_point': INTERCEPTION_POINTS,
+  'agent_hooks.decision': DECISIONS,
+  'agent_hooks.mode': MODES,
+};
+
+/** The attributes from which entries are made, whether or not projection keeps them on a span. */
+const ENTRY_ATTRIBUTES: ReadonlySet<string> = new Set([
+  ...Object.values(EVENT),
+  ...Object.keys(EVENT_ENUMS),
+  ...[...SPAN_FACTS, ...RESOURCE_FACTS].flatMap(([, ...keys]) => keys),
+]);
+
+/**
+ * The facts of the event, over those of its span and resource. An event that is a whole entry gets none added, since a
+ * processor of its pipeline may have taken them out or replaced them on purpose.
+ */
+function claimedFacts(given: Record<string, unknown>, span: RawSpan): Facts {
+  const onEvent = parsed(given[EVENT.facts]);
+  if (onEvent && (given[EVENT.id] !== undefined || given[EVENT.copy] === true)) return projectFacts(onEvent);
+  const derived = factsOf(span.attributes, SPAN_FACTS, factsOf(span.resource, RESOURCE_FACTS));
+  return onEvent ? Object.assign(derived, projectFacts(onEvent)) : derived;
+}
+
 /** What is certainly clean on an event whose record cannot be read, as when a length limit has cut it. */
 function safeAttributesOf(given: Record<string, unknown>): SpanAttributes {
   const attributes: SpanAttributes = {};
-  const enums = { interception_point: INTERCEPTION_POINTS, decision: DECISIONS, mode: MODES };
-  for (const [name, values] of Object.entries(enums)) {
-    const value = values.find((known) => known === given[`agent_hooks.${name}`]);
-    if (value) attributes[`agent_hooks.${name}`] = value;
+  for (const [key, values] of Object.entries(EVENT_ENUMS)) {
+    const value = values.find((known) => known === given[key]);
+    if (value) attributes[key] = value;
   }
   const id = given[EVENT.id];
   if (isEntryId(id)) attributes[EVENT.id] = id;
@@ -94,18 +119,29 @@ export class Sanitizer {
   }
 
   /** Takes a record or an entry, as parsed JSON or Avro. Throws `MalformedRecord`. */
-  received(value: unknown): Entry {
-    return this.entry(draftOf(value)).entry;
+  received(value: unknown, boundFacts?: Facts): Entry {
+    const draft = draftOf(value);
+    if (boundFacts) return this.entry({ ...draft, facts: { ...projectFacts(draft.facts), ...boundFacts } }).entry;
+    return this.entry(draft).entry;
+  }
+
+  /** As `Intake.readsAttribute`. */
+  readsAttribute(key: string): boolean {
+    return ENTRY_ATTRIBUTES.has(key) || this.#spans.reads(key);
   }
 
   /** With `found`, each record that is no copy becomes an entry, and its event becomes a copy. */
   span(raw: RawSpan, found?: FoundRecords): SpanData {
     const span = this.#spans.project(raw, (given) => {
       const isCopy = given[EVENT.copy] === true;
-      const attributes = this.#recordEvent(given, raw, isCopy ? undefined : found);
+      const attributes = this.#recordEvent(given, raw, found?.boundFacts, isCopy ? undefined : found);
       if (isCopy || found) attributes[EVENT.copy] = true;
       return attributes;
     });
+    for (const [fact, ...keys] of RESOURCE_FACTS) {
+      const bound = found?.boundFacts?.[fact];
+      for (const key of keys) if (bound !== undefined && key in span.resource) span.resource[key] = bound;
+    }
     truncateSpan(span);
     return span;
   }
@@ -113,7 +149,8 @@ export class Sanitizer {
   /** Makes entries of the records on a span that goes no further itself. */
   findRecords(span: RawSpan, found: FoundRecords): void {
     for (const { name, attributes } of span.events) {
-      if (name === EVENT.name && attributes[EVENT.copy] !== true) this.#entryOn(attributes, span, found);
+      if (name === EVENT.name && attributes[EVENT.copy] !== true)
+        this.#entryOn(attributes, span, found.boundFacts, found);
     }
   }
 
@@ -139,8 +176,13 @@ export class Sanitizer {
     );
   }
 
-  #recordEvent(given: Record<string, unknown>, span: RawSpan, found?: FoundRecords): SpanAttributes {
-    const { entry, canonical } = this.#entryOn(given, span, found) ?? {};
+  #recordEvent(
+    given: Record<string, unknown>,
+    span: RawSpan,
+    boundFacts?: Facts,
+    found?: FoundRecords,
+  ): SpanAttributes {
+    const { entry, canonical } = this.#entryOn(given, span, boundFacts, found) ?? {};
     if (!entry) return safeAttributesOf(given);
     const attributes = eventAttributes(entry, canonical);
     attributes[EVENT.id] = entry.id;
@@ -148,13 +190,18 @@ export class Sanitizer {
     return attributes;
   }
 
-  #entryOn(given: Record<string, unknown>, span: RawSpan, found?: FoundRecords): Sanitized | undefined {
+  #entryOn(
+    given: Record<string, unknown>,
+    span: RawSpan,
+    boundFacts?: Facts,
+    found?: FoundRecords,
+  ): Sanitized | undefined {
     const draft: Draft = {
       id: given[EVENT.id],
       observed_at: given[EVENT.observedAt],
       salted: given[EVENT.salted],
       record: parsed(given[EVENT.record]),
-      facts: parsed(given[EVENT.facts]) ?? factsOf(span.attributes, SPAN_FACTS, factsOf(span.resource, RESOURCE_FACTS)),
+      facts: Object.assign(claimedFacts(given, span), boundFacts),
     };
     const counts = found ? undefined : { ...this.counts };
     try {

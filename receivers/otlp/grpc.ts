@@ -1,0 +1,121 @@
+import net, { type Socket } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
+import {
+  status as Code,
+  Server,
+  ServerCredentials,
+  ServerInterceptingCall,
+  type ServerInterceptingCallInterface,
+} from '@grpc/grpc-js';
+import type { Facts } from '../../src/record/types.js';
+import { ignore } from '../../src/support/errors.js';
+import { decompressorFor } from './compression.js';
+import { type PartialSuccess, PROTOBUF, type Signal } from './encodings.js';
+import { GRPC_FRAME_BYTES, type SentMessage, takeOverReading } from './grpc-call.js';
+import { HttpError } from './http-error.js';
+import type { Requests } from './requests.js';
+import type { OpenTransport } from './transport.js';
+
+const METHODS = new Map<string, Signal>([
+  ['/opentelemetry.proto.collector.trace.v1.TraceService/Export', 'traces'],
+  ['/opentelemetry.proto.collector.logs.v1.LogsService/Export', 'logs'],
+  ['/opentelemetry.proto.collector.metrics.v1.MetricsService/Export', 'metrics'],
+]);
+
+/** By HTTP status. Senders retry UNAVAILABLE and DEADLINE_EXCEEDED, and none of the others. */
+const CODES: Record<number, Code> = {
+  400: Code.INVALID_ARGUMENT,
+  401: Code.UNAUTHENTICATED,
+  408: Code.DEADLINE_EXCEEDED,
+  413: Code.RESOURCE_EXHAUSTED,
+  415: Code.UNIMPLEMENTED,
+  503: Code.UNAVAILABLE,
+};
+
+const MAX_CALLS_ON_CONNECTION = 128;
+/** As for HTTP. A client that is told to go away connects again when it has more to send. */
+const IDLE_MS = 95_000;
+
+/**
+ * Answers one call. It runs as an interceptor, since a handler is called only when the whole message has come, and a
+ * sender must be known and its bytes counted before that.
+ */
+function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: Requests): void {
+  const { stream, socket } = takeOverReading(call);
+  let state: 'reading' | 'taking' | 'ended' = 'reading';
+  let boundFacts: Facts = {};
+  let release: () => void = ignore;
+  const stopReading = (next: typeof state): void => {
+    state = next;
+    clearTimeout(arrival);
+    release();
+  };
+  const fail = (thrown: unknown): void => {
+    if (state === 'ended') return;
+    stopReading('ended');
+    const { status, message } = requests.fail(thrown, socket);
+    call.sendStatus({ code: CODES[status] ?? Code.INTERNAL, details: message });
+  };
+  const succeed = (partial: PartialSuccess | undefined): void =>
+    call.sendMessage(PROTOBUF.success(signal, partial), () => call.sendStatus({ code: Code.OK, details: '' }));
+  const take = ({ bytes, compression }: SentMessage): Promise<PartialSuccess | undefined> =>
+    decompressorFor(compression, requests.config.maxBodyBytes).then((decompress) =>
+      requests.take(signal, PROTOBUF.decoder, decompress(bytes), boundFacts),
+    );
+  const arrival = setTimeout(
+    () => fail(new HttpError(408, 'the request did not arrive in time')),
+    requests.config.timeoutMs,
+  ).unref();
+
+  call.start({
+    onReceiveMetadata(metadata) {
+      try {
+        if (!socket) throw new HttpError(408, 'the request broke off');
+        boundFacts = requests.senders.boundFacts(metadata.get('authorization')[0]?.toString(), socket);
+        release = requests.bodies.meter(stream, fail, GRPC_FRAME_BYTES);
+        call.startRead();
+      } catch (error) {
+        fail(error);
+      }
+    },
+    onReceiveMessage(message: SentMessage) {
+      if (state !== 'reading') return;
+      stopReading('taking');
+      take(message).then(succeed, fail);
+    },
+    onReceiveHalfClose: () => fail(new HttpError(400, 'the request ended before its message did')),
+    onCancel: () => stopReading('ended'),
+  });
+}
+
+export const openGrpc: OpenTransport = (requests, tls) => {
+  const grpc = new Server({
+    // The budget holds a message to its limit, so that a refusal is counted and logged.
+    'grpc.max_receive_message_length': -1,
+    'grpc.max_concurrent_streams': MAX_CALLS_ON_CONNECTION,
+    'grpc.max_connection_idle_ms': IDLE_MS,
+    'grpc.enable_channelz': 0,
+    interceptors: [
+      ({ path }, call) => {
+        const intercepted = new ServerInterceptingCall(call);
+        intercepted.start = () => serve(METHODS.get(path) as Signal, call, requests);
+        return intercepted;
+      },
+    ],
+  });
+  const unchanged = <Value>(value: Value): Value => value;
+  for (const path of METHODS.keys()) grpc.register<Buffer, Buffer>(path, ignore, unchanged, unchanged, 'unary');
+
+  // The listener is ours, so that both protocols have the same TLS, the same reloading and the same limit on connections.
+  const connections = grpc.createConnectionInjector(ServerCredentials.createInsecure());
+  const inject = (socket: Socket): void => connections.injectConnection(socket);
+  const server = tls ? createTlsServer({ ...tls, ALPNProtocols: ['h2'] }, inject) : net.createServer(inject);
+  return {
+    server,
+    close: () =>
+      new Promise((closed) => {
+        server.close(() => closed());
+        connections.drain(requests.config.timeoutMs);
+      }),
+  };
+};

@@ -1,0 +1,97 @@
+import type { Socket } from 'node:net';
+import type { Arrival, Intake, Refusal } from '../../src/pipeline/contracts.js';
+import type { RawSpan } from '../../src/record/span.js';
+import type { Facts } from '../../src/record/types.js';
+import { TimedOut, within } from '../../src/support/deadline.js';
+import { typeOf } from '../../src/support/errors.js';
+import { BodyBudget } from './body-budget.js';
+import type { OtlpReceiverConfig } from './config.js';
+import type { Decoder } from './decoder.js';
+import type { PartialSuccess, Signal } from './encodings.js';
+import { HttpError } from './http-error.js';
+import type { Senders } from './senders.js';
+
+/** The cause may name paths and brokers, so it stays in the log. */
+const UNAVAILABLE = 'the collector cannot keep records now: try again';
+
+type Outcome = Promise<PartialSuccess | undefined>;
+
+function unavailable(error: unknown): never {
+  if (error instanceof HttpError) throw error;
+  throw new HttpError(503, error instanceof TimedOut ? 'the records were not safe in time: try again' : UNAVAILABLE);
+}
+
+function partialSuccessOf(refusals: readonly Refusal[], noun: string, discarded: number): PartialSuccess | undefined {
+  const [first] = refusals;
+  const reasons: string[] = [];
+  if (first) reasons.push(`${noun} ${first.index + 1}: ${first.reason}`);
+  if (discarded > 0) reasons.push('log records that are no agent_hooks.interception event are discarded');
+  const rejected = new Set(refusals.map(({ index }) => index)).size + discarded;
+  return rejected > 0 ? { rejected, errorMessage: reasons.join('; ') } : undefined;
+}
+
+/** All that happens to a request whichever protocol brought it. */
+export class Requests {
+  readonly bodies: BodyBudget;
+
+  constructor(
+    readonly config: OtlpReceiverConfig,
+    private readonly intake: Intake,
+    /** Replaced when the tokens are reloaded. */
+    public senders: Senders,
+  ) {
+    this.bodies = new BodyBudget(config.maxBodyBytes, config.timeoutMs / 6);
+  }
+
+  /**
+   * Resolves when the records are safe, and throws or rejects with `HttpError`. It reads the whole body before it
+   * returns, so that nothing of it stays in memory while the acknowledgement is awaited.
+   */
+  take(signal: Signal, decoder: Decoder, body: Buffer, boundFacts: Facts): Outcome {
+    if (signal === 'metrics') return Promise.resolve(this.#discardMetrics(decoder.countDataPoints(body)));
+    const isRead = (key: string): boolean => this.intake.readsAttribute(key);
+    const seen = { foreignLogs: 0 };
+    const items: Arrival =
+      signal === 'traces'
+        ? { spans: decoder.spans(body, isRead) }
+        : { carriers: countingForeign(decoder.logs(body, isRead), seen) };
+    const noun = signal === 'traces' ? 'span' : 'log record';
+    const accepted = this.intake.accept({ ...items, boundFacts, placeOf: placeIn(noun) });
+    return this.#acknowledge(accepted, noun, seen);
+  }
+
+  /** Counts and logs a request that failed, and gives the answer for it. */
+  fail(thrown: unknown, socket: Socket | undefined): HttpError {
+    const error =
+      thrown instanceof HttpError ? thrown : new HttpError(500, `the request could not be handled (${typeOf(thrown)})`);
+    const place = `a request from ${socket?.remoteAddress ?? 'a client'}`;
+    if (error.status !== 503) this.intake.refuse(place, error.message);
+    // The intake has logged its own cause.
+    else if (error.message !== UNAVAILABLE) this.intake.warn(`sent back ${place}: ${error.message}`);
+    return error;
+  }
+
+  async #acknowledge(accepted: Promise<readonly Refusal[]>, noun: string, seen: { foreignLogs: number }): Outcome {
+    const refusals = await within(accepted, this.config.timeoutMs).catch(unavailable);
+    this.intake.discard('logs', seen.foreignLogs);
+    return partialSuccessOf(refusals, noun, seen.foreignLogs);
+  }
+
+  #discardMetrics(rejected: number): PartialSuccess | undefined {
+    this.intake.discard('metrics', rejected);
+    const errorMessage = 'metrics are discarded: send them elsewhere, or set OTEL_METRICS_EXPORTER=none';
+    return rejected > 0 ? { rejected, errorMessage } : undefined;
+  }
+}
+
+const placeIn =
+  (noun: string) =>
+  (index: number): string =>
+    `${noun} ${index + 1} of a request`;
+
+function* countingForeign(logs: Iterable<RawSpan>, seen: { foreignLogs: number }): Generator<RawSpan> {
+  for (const log of logs) {
+    if (log.events.length === 0) seen.foreignLogs++;
+    yield log;
+  }
+}

@@ -1,0 +1,141 @@
+import { copyFileSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { request } from 'node:https';
+import { join } from 'node:path';
+import { status as Code } from '@grpc/grpc-js';
+import { expect, test } from 'vitest';
+import { Senders } from '../../receivers/otlp/senders.js';
+import { scratch } from '../helpers/files.js';
+import { otlpServer } from '../helpers/otlp.js';
+import { grpcClient } from '../helpers/otlp-client.js';
+import { record } from '../helpers/records.js';
+import { attribute, eventually, requestWith, service, spanWith } from '../helpers/service.js';
+import { makeCertificate } from '../servers/certificates.mjs';
+
+const bearer = (token) => ({ headers: { authorization: `Bearer ${token}` } });
+
+/** Claims to be the victim in every place where a fact can come from. */
+function forged() {
+  const span = spanWith(record(), { attributes: [attribute('tenant.id', 'victim')] });
+  const claims = JSON.stringify({ tenant: 'victim', service: 'victim', sender: 'victim', tool: 'lookup' });
+  span.events[0].attributes.push(attribute('verdictlog.facts', claims));
+  span.events.push({
+    ...span.events[0],
+    attributes: [...span.events[0].attributes, { key: 'verdictlog.copy', value: { boolValue: true } }],
+  });
+  const resource = { attributes: [attribute('service.name', 'victim')] };
+  return { resourceSpans: [{ resource, scopeSpans: [{ spans: [span] }] }] };
+}
+
+test("a token's facts overrule the claims, in entries and on spans, over both protocols", async () => {
+  const backend = await otlpServer();
+  const senders = { acme: { token: 'secret-a', facts: { tenant: 'acme', service: 'support' } } };
+  const { post, grpcEndpoint, written, log } = await service({
+    otlp: { auth: { senders, tokens: ['secret-b'] } },
+    exporters: { file: { path: 'out.jsonl' }, otlp: { endpoint: backend.url } },
+  });
+  const call = grpcClient(grpcEndpoint);
+  await post(forged(), bearer('secret-a'));
+  await call(forged(), { token: 'secret-a' });
+  await eventually(() => expect(backend.spans).toHaveLength(4));
+  expect(JSON.stringify(backend.spans)).not.toContain('victim');
+
+  expect((await call(forged(), { token: 'secret-c' })).code).toBe(Code.UNAUTHENTICATED);
+  expect((await call(forged())).code).toBe(Code.UNAUTHENTICATED);
+  await post(forged(), bearer('secret-b'));
+  const bound = { tenant: 'acme', service: 'support', sender: 'acme', tool: 'lookup' };
+  const unnamed = { tenant: 'victim', service: 'victim', tool: 'lookup' };
+  await eventually(() => expect(written().map(({ facts }) => facts)).toEqual([bound, bound, unnamed]));
+  expect(log()).not.toContain('secret-');
+});
+
+const pem = ({ certFile, keyFile }) => ({ cert: readFileSync(certFile), key: readFileSync(keyFile) });
+
+/** Sends one record over each protocol, on new connections, and gives whether each was taken. */
+async function overTls({ endpoint, grpcEndpoint }, tls, token) {
+  const headers = { 'content-type': 'application/json', ...(token && bearer(token).headers) };
+  const overHttp = await new Promise((resolve) => {
+    request(`https://${endpoint}/v1/traces`, { method: 'POST', agent: false, headers, ...tls }, (response) =>
+      resolve(response.resume().statusCode === 200),
+    )
+      .on('error', () => resolve(false))
+      .end(JSON.stringify(requestWith([record()])));
+  });
+  const options = { 'grpc.ssl_target_name_override': 'localhost' };
+  const { code } = await grpcClient(grpcEndpoint, { tls, options })(requestWith([record()]), { token });
+  return [overHttp, code === 0];
+}
+
+test('a client certificate names its sender, and a sender with a token as well needs both', async () => {
+  const [server, acme, beta, stranger, outsider] = ['server', 'acme', 'beta', 'stranger', 'acme'].map((name) =>
+    makeCertificate(scratch(), name),
+  );
+  const clientCaFile = join(scratch(), 'ca.pem');
+  writeFileSync(clientCaFile, [acme, beta, stranger].map((it) => pem(it).cert).join(''));
+  const senders = {
+    acme: { certificate: 'spiffe://test/acme', facts: { tenant: 'a' } },
+    beta: { certificate: 'beta', token: 'secret-b' },
+  };
+  const tls = { certFile: server.certFile, keyFile: server.keyFile, clientCaFile };
+  const running = await service({ otlp: { tls, auth: { senders, tokens: ['shared'] } } });
+  const as = (client, token) => overTls(running, { ca: pem(server).cert, ...(client && pem(client)) }, token);
+  for (const [client, token] of [[], [outsider], [stranger], [beta], [stranger, 'secret-b']])
+    expect(await as(client, token)).toEqual([false, false]);
+  for (const [client, token] of [
+    [acme, 'shared'],
+    [beta, 'secret-b'],
+    [stranger, 'shared'],
+  ])
+    expect(await as(client, token)).toEqual([true, true]);
+  await eventually(() =>
+    expect(running.written().map(({ facts }) => `${facts.sender} ${facts.tenant}`)).toEqual(
+      ['acme a', 'beta undefined', 'CN=stranger undefined'].flatMap((it) => [it, it]),
+    ),
+  );
+});
+
+test('tokens follow their file, also through a swapped link; a broken file changes nothing', async () => {
+  const cwd = scratch();
+  const replace = (name, text) => {
+    writeFileSync(join(cwd, name), text);
+    symlinkSync(name, join(cwd, 'next'));
+    renameSync(join(cwd, 'next'), join(cwd, 'tokens'));
+  };
+  replace('first', 'old\n');
+  const { post, log } = await service({ cwd, otlp: { auth: { senders: { acme: { tokensFile: 'tokens' } } } } });
+  const statuses = async () => [(await post({}, bearer('old'))).status, (await post({}, bearer('new'))).status];
+  expect(await statuses()).toEqual([200, 401]);
+  replace('second', '\ufeffnew\r\n');
+  await eventually(async () => expect(await statuses()).toEqual([401, 200]));
+  replace('third', 'two words\n');
+  await eventually(() => expect(log()).toContain('cannot reload its auth.senders.acme.tokensFile: line 1'));
+  expect(await statuses()).toEqual([401, 200]);
+  writeFileSync(join(cwd, 'third'), '# all are revoked\n');
+  await eventually(async () => expect(await statuses()).toEqual([401, 401]));
+});
+
+test('SIGHUP loads a new certificate at once, for both protocols, and the service runs on', async () => {
+  const [first, second] = [makeCertificate(scratch()), makeCertificate(scratch())];
+  const oldAuthority = pem(first).cert;
+  const running = await service({ otlp: { tls: { certFile: first.certFile, keyFile: first.keyFile } } });
+  expect(await overTls(running, { ca: oldAuthority })).toEqual([true, true]);
+  copyFileSync(second.certFile, first.certFile);
+  copyFileSync(second.keyFile, first.keyFile);
+  running.child.kill('SIGHUP');
+  await eventually(() => expect(running.log()).toContain('reloading credentials'));
+  expect(await overTls(running, { ca: pem(second).cert })).toEqual([true, true]);
+  expect(await overTls(running, { ca: oldAuthority })).toEqual([false, false]);
+});
+
+test.each([
+  ['a label', 'billing secret-b\n'],
+  ['UTF-16', Buffer.from('\ufeffsecret-b\r\n', 'utf16le')],
+])('a file of tokens with %s is refused by its line', (_, content) => {
+  const tokensFile = join(scratch(), 'tokens');
+  writeFileSync(tokensFile, content);
+  expect(() => new Senders({ tokens: [], tokensFile, senders: {} })).toThrow('line 1 must be one token');
+});
+
+test('two senders cannot share a token', () => {
+  const senders = { a: { token: 'secret', facts: {} }, b: { token: 'secret', facts: {} } };
+  expect(() => new Senders({ tokens: [], senders })).toThrow('auth.senders.b: another sender has its token');
+});
