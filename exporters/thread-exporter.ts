@@ -1,11 +1,11 @@
 import { Worker } from 'node:worker_threads';
-import type { Batch, ExportContext, Exporter, Refusal } from '../src/pipeline/contracts.js';
+import type { Batch, ExportContext, Exporter, ExporterHost, Refusal } from '../src/pipeline/contracts.js';
 import { encodedEntries, untouchedBytes } from '../src/pipeline/delivery/exported-batch.js';
 import { withIds } from '../src/pipeline/delivery/refusals.js';
 import { Channel } from '../src/support/channel.js';
 import { unlessAborted } from '../src/support/deadline.js';
-import { ignore, messageOf } from '../src/support/errors.js';
-import type { PostedBatch } from './serve-exports.js';
+import { messageOf } from '../src/support/errors.js';
+import type { PostedBatch, ThreadRequest } from './serve-exports.js';
 
 interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
   /**
@@ -26,6 +26,7 @@ export class ThreadExporter implements Exporter {
   readonly takesSpans: boolean;
   readonly takesNotices: boolean;
   readonly batchBytes: number | undefined;
+  #host: ExporterHost | undefined;
   #running: { worker: Worker; channel: Channel<PostedBatch, readonly Refusal[]> } | undefined;
 
   constructor(
@@ -38,7 +39,8 @@ export class ThreadExporter implements Exporter {
   }
 
   /** The thread loads its client while the application goes on, so the first batch does not wait for that. */
-  open(): void {
+  open(host?: ExporterHost): void {
+    this.#host = host;
     this.#running ??= this.#spawn();
   }
 
@@ -80,7 +82,9 @@ export class ThreadExporter implements Exporter {
       stdout: true,
       stderr: true,
     });
-    const channel = new Channel<PostedBatch, readonly Refusal[]>(worker, this.options.answer ?? ignore);
+    const channel = new Channel<PostedBatch, readonly Refusal[]>(worker, (request: ThreadRequest) =>
+      request ? this.#host?.log('warn', request.warning) : this.options.answer?.(),
+    );
     worker.on('error', (error) => {
       if (this.#running?.worker === worker) this.#running = undefined;
       channel.abandon(`its thread failed: ${messageOf(error)}`);

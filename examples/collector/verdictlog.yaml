@@ -1,6 +1,9 @@
 # yaml-language-server: $schema=../../schemas/config.schema.json
 receivers:
-  otlp: { endpoint: 127.0.0.1:4318 }
+  otlp:
+    protocols:
+      grpc: { endpoint: 127.0.0.1:4317 }
+      http: { endpoint: 127.0.0.1:4318 }
 processors:
   filter/denies: { decisions: [deny] }
 exporters:

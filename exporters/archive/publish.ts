@@ -26,21 +26,27 @@ export async function publishToFolder(directory: string, { size, ledger, hash, n
 }
 
 export async function publishToKafka(to: KafkaConnection & { topic: string }, { note }: Checkpoint): Promise<void> {
-  const [{ TopicProducer }, { explain }] = await Promise.all([
+  const [{ TopicProducer }, { explain }, { NO_IDENTITY }, { forgetRefusedToken }] = await Promise.all([
     import('../../src/kafka/producer.js'),
     import('../../src/kafka/errors.js'),
+    import('../../src/kafka/record-batch.js'),
+    import('../../src/kafka/sasl.js'),
   ]);
   let failure: unknown;
   // A producer tries only its first broker.
   for (const broker of to.brokers) {
     const producer = new TopicProducer({ ...to, brokers: [broker] }, to.topic);
     try {
-      return await producer.send([{ value: note, partition: 0 }]);
+      const [leader] = await producer.findLeaders(false);
+      const records = [{ key: null, value: Buffer.from(note) }];
+      [failure] = await producer.send(leader as number, [{ partition: 0, records, identity: NO_IDENTITY }]);
+      if (!failure) return;
     } catch (error) {
       failure = error;
     } finally {
       await producer.close();
     }
   }
+  forgetRefusedToken(to, failure);
   throw explain(failure, to, to.topic);
 }

@@ -3,18 +3,16 @@ import { encodeNotice, NOTICE } from '../../src/formats/avro-notice.js';
 import { AVRO_HEADER_BYTES, type AvroSchema } from '../../src/formats/avro-schema.js';
 import { type EncodedBatch, mapItems } from '../../src/formats/encoded-batch.js';
 import { TEXT_ENCODINGS } from '../../src/formats/text-encodings.js';
+import type { KafkaRecord } from '../../src/kafka/record-batch.js';
 import { FRAME_BYTES, frameFor, SchemaRegistry } from '../../src/kafka/registry.js';
 import type { Notice } from '../../src/record/notice.js';
 import { ownSpanId, validTrace } from '../../src/record/trace.js';
 import type { KafkaConfig } from './config.js';
 
-export interface Message {
+export interface Message extends KafkaRecord {
   key: Buffer;
-  value: Buffer;
-  headers: { traceparent?: string };
-  /** The writer sets these two: the place in the batch, and the partition. */
+  /** Its place in the batch. */
   index: number;
-  partition: number;
 }
 
 /** An id is looked up again after this long, in case the registry has been replaced. */
@@ -33,14 +31,10 @@ function headingOf(item: Buffer): Heading {
   throw undecodable('its Avro is cut or damaged');
 }
 
-function messageOf(key: string, value: Buffer, headers: Message['headers']): Message {
-  return { key: Buffer.from(key), value, headers, index: 0, partition: 0 };
-}
-
-function entryMessage(entry: Heading, value: Buffer): Message {
+function entryMessage(entry: Heading, value: Buffer, index: number): Message {
   const { trace_id, span_id } = validTrace(entry.record);
-  const headers = trace_id ? { traceparent: `00-${trace_id}-${span_id ?? ownSpanId(entry)}-01` } : {};
-  return messageOf(entry.record.session_id, value, headers);
+  const traceparent = trace_id && `00-${trace_id}-${span_id ?? ownSpanId(entry)}-01`;
+  return { key: Buffer.from(entry.record.session_id), value, traceparent, index };
 }
 
 /** Makes messages in the configured encoding. Its methods reject while the registry gives no id. */
@@ -54,10 +48,11 @@ export class MessageMaker {
     const { encoding, topic, registry } = this.config;
     if (encoding !== 'avro') {
       const encode = TEXT_ENCODINGS[encoding].entry;
-      return decodeEntries(items).map((entry) => entryMessage(entry, Buffer.from(encode(entry))));
+      return decodeEntries(items).map((entry, index) => entryMessage(entry, Buffer.from(encode(entry)), index));
     }
     const framed = await this.#framing(ENTRY, registry?.subject ?? `${topic}-value`);
-    return mapItems(items, (value) => entryMessage(headingOf(value), framed(value)));
+    let index = 0;
+    return mapItems(items, (value) => entryMessage(headingOf(value), framed(value), index++));
   }
 
   async notices(notices: readonly Notice[], topic: string): Promise<Message[]> {
@@ -66,7 +61,7 @@ export class MessageMaker {
     const framed = await this.#framing(NOTICE, `${topic}-${topic === this.config.topic ? NOTICE.type.name : 'value'}`);
     const encode = (notice: Notice): Buffer =>
       encoding === 'avro' ? framed(encodeNotice(notice)) : Buffer.from(TEXT_ENCODINGS[encoding].notice(notice));
-    return notices.map((notice) => messageOf(notice.instance, encode(notice), {}));
+    return notices.map((notice, index) => ({ key: Buffer.from(notice.instance), value: encode(notice), index }));
   }
 
   /** Gives what turns the single-object encoding into the topic's, in place. */

@@ -23,16 +23,22 @@ export const SPAN_ATTRIBUTES: [string, AttributeType][] = [
     GEN_AI.responseModel,
     GEN_AI.tool,
     GEN_AI.toolType,
+    GEN_AI.outputType,
     'ai.operationId',
     'ai.model.id',
     'ai.model.provider',
     'ai.toolCall.name',
     'ai.response.finishReason',
+    'ai.response.model',
     'openinference.span.kind',
     'llm.model_name',
     'tool.name',
     'traceloop.span.kind',
+    'llm.provider',
+    'llm.system',
+    'embedding.model_name',
     'mcp.method.name',
+    'mcp.protocol.version',
     'http.request.method',
     'http.method',
     'http.route',
@@ -45,6 +51,15 @@ export const SPAN_ATTRIBUTES: [string, AttributeType][] = [
     'messaging.operation.type',
     'messaging.operation',
     'rpc.system',
+    'rpc.system.name',
+    'rpc.service',
+    'rpc.method',
+    'rpc.status_code',
+    'rpc.response.status_code',
+    'db.response.status_code',
+    'network.transport',
+    'network.protocol.name',
+    'network.protocol.version',
   ]),
   ...typed('int', [
     GEN_AI.inputTokens,
@@ -53,9 +68,13 @@ export const SPAN_ATTRIBUTES: [string, AttributeType][] = [
     GEN_AI.cacheCreationTokens,
     GEN_AI.promptTokens,
     GEN_AI.completionTokens,
+    GEN_AI.reasoningTokens,
     GEN_AI.maxTokens,
     'ai.usage.inputTokens',
     'ai.usage.outputTokens',
+    'ai.usage.totalTokens',
+    'ai.usage.reasoningTokens',
+    'ai.usage.cachedInputTokens',
     'ai.usage.promptTokens',
     'ai.usage.completionTokens',
     'llm.token_count.prompt',
@@ -66,9 +85,9 @@ export const SPAN_ATTRIBUTES: [string, AttributeType][] = [
     'rpc.grpc.status_code',
   ]),
   ...typed('string', [SESSION.protocol, SESSION.position, SESSION.from, SESSION.to, SESSION.message]),
-  ...typed('boolean', [SESSION.recalled, SESSION.started]),
+  ...typed('boolean', [SESSION.recalled, SESSION.started, GEN_AI.stream]),
   [SESSION.run, 'int'],
-  [GEN_AI.temperature, 'double'],
+  ...typed('double', [GEN_AI.temperature, GEN_AI.topP, GEN_AI.timeToFirstChunk]),
   [GEN_AI.finishReasons, 'string[]'],
 ];
 
@@ -134,12 +153,19 @@ export const EVENT_NAMES: string[] = ['exception', 'ai.stream.firstChunk', 'ai.s
 export const SCOPE_NAMES: string[] = [
   'verdictlog',
   'ai',
-  ...'http undici grpc express fastify koa hapi nestjs-core graphql pg mysql mysql2 mongodb redis ioredis kafkajs amqplib aws-sdk dns net openai'
+  'gen_ai',
+  ...'http undici grpc express fastify koa hapi nestjs-core graphql pg mysql mysql2 mongodb redis ioredis kafkajs amqplib aws-sdk aws-lambda dns net openai'
     .split(' ')
     .map((library) => `@opentelemetry/instrumentation-${library}`),
-  ...'requests httpx urllib3 aiohttp_client fastapi flask django asgi wsgi sqlalchemy psycopg2 redis openai openai_v2 anthropic langchain'
+  ...'requests httpx urllib3 aiohttp_client fastapi flask django asgi wsgi sqlalchemy psycopg2 psycopg asyncpg pymongo redis grpc starlette urllib botocore celery openai openai_v2 openai_agents anthropic bedrock vertexai google_genai langchain llamaindex crewai mcp'
     .split(' ')
     .map((library) => `opentelemetry.instrumentation.${library}`),
+  ...'openai openai_agents anthropic bedrock google_genai langchain llama_index crewai dspy litellm mcp'
+    .split(' ')
+    .map((library) => `openinference.instrumentation.${library}`),
+  ...'openai anthropic bedrock langchain mcp'
+    .split(' ')
+    .map((library) => `@arizeai/openinference-instrumentation-${library}`),
 ];
 
 /** Keys that instrumentations are known to fill. Any other key may itself be content, so its removal is only counted. */
@@ -179,6 +205,9 @@ export const KNOWN_REMOVED_KEYS: ReadonlySet<string> = new Set([
   'request_data',
   'tool_arguments',
   'logfire.msg',
+  'mcp.resource.uri',
+  'server.address',
+  'server.port',
   'url.full',
   'url.path',
   'url.query',

@@ -15,6 +15,7 @@ import {
   SPAN_ATTRIBUTES,
   SPAN_NAMES,
 } from './allow-lists.js';
+import { HOST_ATTRIBUTES, HostRule } from './hosts.js';
 
 const typedKeys = z.record(z.string(), z.enum(ATTRIBUTE_TYPES));
 
@@ -25,6 +26,8 @@ export const allowSchema = z.strictObject({
   spanNames: z.array(z.string()).default([]),
   eventNames: z.array(z.string()).default([]),
   scopeNames: z.array(z.string()).default([]),
+  /** Exact names that any span may keep as its `server.address`. */
+  hosts: z.array(z.string()).default([]),
 });
 
 /** Rebuilds the attributes of an event that carries a record. */
@@ -75,6 +78,8 @@ function allowed(
 /** Rebuilds spans from exact, typed keys and known names. */
 export class SpanProjection {
   readonly #spanTypes: Map<string, AttributeType>;
+  readonly #spanTypesWithHost: Map<string, AttributeType>;
+  readonly #hosts: HostRule;
   readonly #resourceTypes: Map<string, AttributeType>;
   readonly #spanNames: Set<string>;
   readonly #eventNames: Set<string>;
@@ -82,6 +87,8 @@ export class SpanProjection {
 
   constructor(allow: z.output<typeof allowSchema>) {
     this.#spanTypes = new Map([...SPAN_ATTRIBUTES, ...Object.entries(allow.spanAttributes)]);
+    this.#spanTypesWithHost = new Map([...HOST_ATTRIBUTES, ...this.#spanTypes]);
+    this.#hosts = new HostRule(allow.hosts);
     this.#resourceTypes = new Map([...RESOURCE_ATTRIBUTES, ...Object.entries(allow.resourceAttributes)]);
     this.#spanNames = new Set([...SPAN_NAMES, EVENT.name, ...allow.spanNames]);
     this.#eventNames = new Set([...EVENT_NAMES, ...allow.eventNames]);
@@ -90,12 +97,13 @@ export class SpanProjection {
 
   /** Whether the value under this key makes any difference to a projection. */
   reads(key: string): boolean {
-    return this.#spanTypes.has(key) || this.#resourceTypes.has(key) || key === REMOVED;
+    return this.#spanTypesWithHost.has(key) || this.#resourceTypes.has(key) || key === REMOVED;
   }
 
   project(span: RawSpan, projectRecordEvent: RecordEventProjection): SpanData {
     const removals = new Removals();
-    const attributes = allowed(span.attributes, this.#spanTypes, removals);
+    const types = this.#hosts.keeps(span) ? this.#spanTypesWithHost : this.#spanTypes;
+    const attributes = allowed(span.attributes, types, removals);
     const events: SpanEvent[] = [];
     for (const { name, time, attributes: given } of span.events) {
       const kept =

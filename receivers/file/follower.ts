@@ -42,7 +42,10 @@ export class Follower {
   /** Reads every file as far as it goes now, oldest first. Gives whether it should be called again at once. */
   async readAll(take: TakeLines, signal: AbortSignal): Promise<boolean> {
     const listedAt = performance.now();
+    const knownBefore = new Set(this.files.all);
     this.list();
+    // A listing that a rotation interrupts can show the new file without the renamed one, whose lines come first.
+    if (this.files.all.some((file) => !knownBefore.has(file))) this.list();
     let hasMoved = false;
     let isEveryCopyKnown = true;
     for (const file of this.files.due) {

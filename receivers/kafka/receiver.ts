@@ -5,7 +5,9 @@ import { KafkaClient } from '../../src/kafka/client.js';
 import { registerCodecs } from '../../src/kafka/codecs.js';
 import { connectionSchema, registrySchema, topicSchema } from '../../src/kafka/config.js';
 import { explain } from '../../src/kafka/errors.js';
+import { quietIdleConnections } from '../../src/kafka/internals.js';
 import { MessageReader, type Read } from '../../src/kafka/message-reader.js';
+import { forgetRefusedToken } from '../../src/kafka/sasl.js';
 import type { Intake, Receiver } from '../../src/pipeline/contracts.js';
 import { milliseconds } from '../../src/support/config.js';
 import { deferred, unlessAborted, within } from '../../src/support/deadline.js';
@@ -38,6 +40,7 @@ export class KafkaReceiver implements Receiver {
 
   async start(intake: Intake): Promise<void> {
     registerCodecs();
+    quietIdleConnections();
     this.#running = this.#run(intake);
   }
 
@@ -50,6 +53,7 @@ export class KafkaReceiver implements Receiver {
     const { signal } = this.#stop;
     while (!signal.aborted) {
       await this.#consume(intake).catch((error) => {
+        forgetRefusedToken(this.config, error);
         if (!signal.aborted)
           this.#cannotRead(intake, `${explain(error, this.config, this.config.topic).message}; it tries again`);
       });

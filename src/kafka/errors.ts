@@ -13,6 +13,32 @@ export function isTooLarge(error: unknown): boolean {
   return type === 'MESSAGE_TOO_LARGE' || type === 'RECORD_LIST_TOO_LARGE';
 }
 
+export const isDuplicateBatch = (error: unknown): boolean => rootOf(error).type === 'DUPLICATE_SEQUENCE_NUMBER';
+
+/** The broker no longer has our sequence numbers, as after a long pause or when the topic was made again. */
+export function isProducerForgotten(error: unknown): boolean {
+  const { type = '' } = rootOf(error);
+  return ['OUT_OF_ORDER_SEQUENCE_NUMBER', 'UNKNOWN_PRODUCER_ID', 'INVALID_PRODUCER_EPOCH'].includes(type);
+}
+
+/** The broker hung up on a request. */
+export function isCutOff(error: unknown): boolean {
+  const { name, message } = rootOf(error);
+  return name === 'KafkaJSConnectionClosedError' || /ECONNRESET|EPIPE/.test(message);
+}
+
+/** The broker does not have this kind of request, or does not allow it to this client. */
+export function isNotOffered(error: unknown): boolean {
+  const { name, type = '' } = rootOf(error);
+  if (name === 'KafkaJSServerDoesNotSupportApiKey' || type.endsWith('AUTHORIZATION_FAILED')) return true;
+  return ['UNSUPPORTED_VERSION', 'INVALID_REQUEST', 'POLICY_VIOLATION'].includes(type);
+}
+
+export function isAuthenticationRefused(error: unknown): boolean {
+  const { name, type = '' } = rootOf(error);
+  return name === 'KafkaJSSASLAuthenticationError' || type.includes('SASL');
+}
+
 export function isMissingTopic(error: unknown): boolean {
   return rootOf(error).type === 'UNKNOWN_TOPIC_OR_PARTITION';
 }
@@ -35,7 +61,7 @@ export function explain(error: unknown, { brokers, sasl }: KafkaConnection, topi
   } else if (type?.endsWith('AUTHORIZATION_FAILED')) {
     const operations = 'WRITE on it to send, or READ on it and on the groups verdictlog-* to read';
     text = `an ACL denies ${sasl && 'username' in sasl ? `"${sasl.username}"` : 'this client'} the topic "${topic}" (${type}): grant ${operations}`;
-  } else if (name === 'KafkaJSSASLAuthenticationError' || type?.includes('SASL')) {
+  } else if (isAuthenticationRefused(error)) {
     text = `authentication failed: check the mechanism, and the username and password or the token, under sasl (${message})`;
   } else if (name?.startsWith('KafkaJSConnection') || name === 'KafkaJSRequestTimeoutError') {
     text = `cannot reach Kafka at ${brokers.join(', ')} (${message}): check that it is up, and the settings brokers, tls and sasl`;

@@ -1,68 +1,126 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import kafkajs, { type Message, type Producer } from 'kafkajs';
+import kafkajs from 'kafkajs';
 import { KafkaClient } from './client.js';
 import type { KafkaConnection } from './config.js';
-import { isMissingTopic } from './errors.js';
+import { isCoordinatorNotReady, isMissingTopic, isNotOffered } from './errors.js';
+import {
+  type BrokerInternals,
+  type ClusterInternals,
+  createCluster,
+  type PartitionBatch,
+  produce,
+} from './internals.js';
+import { type BatchIdentity, encodeRecordBatch, type KafkaRecord } from './record-batch.js';
 
-/**
- * All that we ask of kafkajs, for one topic. After a failure it is closed and replaced.
- *
- * It neither retries nor is idempotent: kafkajs's retry drops messages when a leader moves, and its
- * sequence numbers roll back after a failure, so that the broker discards the next batch as a duplicate.
- */
+const PAUSE_MS = 50;
+
+export type ProducerId = Omit<BatchIdentity, 'firstSequence'>;
+
+export interface OutgoingBatch {
+  partition: number;
+  records: readonly KafkaRecord[];
+  identity: BatchIdentity;
+}
+
+/** The requests that writing to one topic needs. It never retries a write; after a failure it is closed and replaced. */
 export class TopicProducer {
   readonly #client: KafkaClient;
-  #producer: Promise<Producer> | undefined;
+  readonly #cluster: ClusterInternals;
+  #connected: Promise<void> | undefined;
 
   constructor(
     private readonly connection: KafkaConnection,
     private readonly topic: string,
   ) {
     this.#client = new KafkaClient(connection, 0);
+    this.#cluster = this.#client.own(createCluster(this.#client.kafka));
   }
 
-  async countPartitions(createTopic: boolean): Promise<number> {
-    const admin = this.#client.own(this.#client.kafka.admin());
-    await admin.connect();
+  /** Asks the cluster, and gives the id of each partition's leader, by the partition's number. */
+  async findLeaders(createTopic: boolean): Promise<number[]> {
+    this.#connected ??= this.#cluster.connect();
+    await this.#connected;
     try {
-      const { topics } = await admin.fetchTopicMetadata({ topics: [this.topic] });
-      const count = topics[0]?.partitions.length;
-      if (!count) throw new Error(`Kafka names no partitions of the topic "${this.topic}"`);
-      await admin.disconnect();
-      return count;
+      this.#cluster.targetTopics.add(this.topic);
+      await this.#cluster.refreshMetadata();
     } catch (error) {
       if (!createTopic || !isMissingTopic(error)) throw error;
-      // kafkajs's own wait for leaders fails now and then. Without one, a first send is stored in part and repeated.
-      await admin.createTopics({ topics: [{ topic: this.topic }], waitForLeaders: false });
-      const deadline = performance.now() + this.connection.timeoutMs;
-      while (!(await admin.fetchTopicOffsets(this.topic).catch(() => false)) && performance.now() < deadline)
-        await sleep(50);
-      return this.countPartitions(false);
+      await this.#createTopic();
+      return this.findLeaders(false);
+    }
+    const partitions = this.#cluster.findTopicPartitionMetadata(this.topic);
+    if (partitions.length === 0) throw new Error(`Kafka names no partitions of the topic "${this.topic}"`);
+    return partitions.toSorted((a, b) => a.partitionId - b.partitionId).map(({ leader }) => leader);
+  }
+
+  /** The topic's `cleanup.policy`, or `undefined` if the broker will not say. */
+  async cleanupPolicy(brokerId: number): Promise<string | undefined> {
+    const name = 'cleanup.policy';
+    const resources = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: this.topic, configNames: [name] }];
+    const broker = await this.#broker(brokerId);
+    try {
+      const answer = await broker.describeConfigs({ resources });
+      const entries = answer.resources.flatMap(({ configEntries }) => configEntries);
+      return entries.find(({ configName }) => configName === name)?.configValue ?? undefined;
+    } catch (error) {
+      if (isNotOffered(error)) return undefined;
+      throw error;
     }
   }
 
-  /** Resolves when all in-sync replicas have every message. Never call it twice at once for one partition. */
-  async send(messages: (Message & { partition: number })[]): Promise<void> {
-    this.#producer ??= this.#connect();
-    const producer = await this.#producer;
-    const timeout = Math.ceil(this.connection.timeoutMs * 0.9);
-    const answers = await producer.send({ topic: this.topic, messages, acks: -1, timeout });
-    // A send resolves without a word of a partition that does not exist or has no leader.
-    const acknowledged = new Set(answers.filter(({ errorCode }) => errorCode === 0).map(({ partition }) => partition));
-    const missed = messages.find(({ partition }) => !acknowledged.has(partition));
-    if (missed) throw new Error(`Kafka did not acknowledge partition ${missed.partition} of the topic "${this.topic}"`);
+  /** `undefined` if the broker gives this client none. One that has just started needs a moment. */
+  async newProducerId(brokerId: number): Promise<ProducerId | undefined> {
+    const broker = await this.#broker(brokerId);
+    const giveUpAt = performance.now() + this.connection.timeoutMs;
+    for (;;) {
+      try {
+        const { producerId, producerEpoch } = await broker.initProducerId({ transactionTimeout: 60_000 });
+        return { producerId: BigInt(producerId), producerEpoch };
+      } catch (error) {
+        if (isNotOffered(error)) return undefined;
+        if (!isCoordinatorNotReady(error) || performance.now() > giveUpAt) throw error;
+      }
+      await sleep(PAUSE_MS);
+    }
+  }
+
+  /**
+   * Sends one request to the leader of these partitions. For each batch it gives `undefined` if all in-sync replicas have
+   * it, and otherwise the broker's error. If it rejects, any of the batches may have been stored.
+   */
+  async send(leader: number, batches: readonly OutgoingBatch[]): Promise<(Error | undefined)[]> {
+    const broker = await this.#broker(leader);
+    const encoded = batches.map(
+      ({ partition, records, identity }): PartitionBatch => ({
+        partition,
+        bytes: encodeRecordBatch(records, identity, Date.now()),
+      }),
+    );
+    const answers = await produce(broker, this.topic, encoded, Math.ceil(this.connection.timeoutMs * 0.9));
+    return batches.map(({ partition }) =>
+      answers.has(partition)
+        ? answers.get(partition)
+        : new Error(`Kafka did not acknowledge partition ${partition} of the topic "${this.topic}"`),
+    );
   }
 
   close(): Promise<void> {
     return this.#client.close();
   }
 
-  async #connect(): Promise<Producer> {
-    const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
-    const producer = this.#client.own(
-      this.#client.kafka.producer({ allowAutoTopicCreation: false, createPartitioner }),
-    );
-    await producer.connect();
-    return producer;
+  async #broker(id: number): Promise<BrokerInternals> {
+    if (id < 0) throw new Error(`a partition of the topic "${this.topic}" has no leader`);
+    return (await this.#cluster.findBroker({ nodeId: String(id) })) as BrokerInternals;
+  }
+
+  async #createTopic(): Promise<void> {
+    const admin = this.#client.own(this.#client.kafka.admin());
+    await admin.connect();
+    // kafkajs's own wait for leaders fails now and then.
+    await admin.createTopics({ topics: [{ topic: this.topic }], waitForLeaders: false });
+    const giveUpAt = performance.now() + this.connection.timeoutMs;
+    while (!(await admin.fetchTopicOffsets(this.topic).catch(() => false)) && performance.now() < giveUpAt)
+      await sleep(PAUSE_MS);
+    await admin.disconnect();
   }
 }

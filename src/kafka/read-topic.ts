@@ -6,6 +6,7 @@ import { KafkaClient } from './client.js';
 import { registerCodecs } from './codecs.js';
 import type { KafkaConnection } from './config.js';
 import { explain, isCoordinatorNotReady } from './errors.js';
+import { quietIdleConnections } from './internals.js';
 
 const COORDINATOR_PATIENCE_MS = 30_000;
 const COORDINATOR_PAUSE_MS = 250;
@@ -70,6 +71,7 @@ async function consume(
   visit: TopicVisitor['visit'],
 ): Promise<void> {
   registerCodecs();
+  quietIdleConnections();
   const done = deferred();
   done.promise.catch(ignore);
   const consumer = client.own(

@@ -1,5 +1,8 @@
 receivers:
-  otlp: { endpoint: "${env:LISTEN}" }
+  otlp:
+    protocols:
+      http: { endpoint: "${env:LISTEN}" }
+      grpc: { endpoint: "${env:LISTEN_GRPC:-127.0.0.1:0}" }
 exporters:
   kafka: { brokers: ["${env:BROKER}"], topic: "${env:TOPIC}" }
 service:

@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import kafkajs from 'kafkajs';
 import { afterAll, beforeAll, expect } from 'vitest';
 import { connectionSchema } from '../../src/kafka/config.js';
@@ -64,4 +64,12 @@ export async function valuesIn({ brokers }, topic) {
   const visit = async (messages) => void values.push(...messages.map(({ value }) => value));
   await readTopic(connectionSchema.parse({ brokers }), topic, { start() {}, visit });
   return values;
+}
+
+/** Runs the example agent as its first lines say. All but the collector's address is a default of the SDK. */
+export function runPythonAgent(grpcEndpoint, moreEnv) {
+  const python = installed('python');
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${grpcEndpoint}`, OTEL_SERVICE_NAME: 'support-bot', ...moreEnv };
+  const instrument = join(dirname(python), 'opentelemetry-instrument');
+  return start(instrument, [python, join(ROOT, 'examples/collector/agent.py')], { env }).ended;
 }

@@ -6,14 +6,12 @@ import { fileExporter } from '../../exporters/file/index.js';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
 import { pseudonymise } from '../../processors/pseudonymise/index.js';
 import { blocks, project } from '../helpers/docs.js';
-import { allText, jsonLines, ROOT, readLines } from '../helpers/files.js';
+import { allText, jsonLines, readLines } from '../helpers/files.js';
 import { attributesOf, otlpServer } from '../helpers/otlp.js';
 import { open } from '../helpers/pipeline.js';
-import { start } from '../helpers/processes.js';
 import { range, record } from '../helpers/records.js';
 import { address, eventually, runService } from '../helpers/service.js';
-import { installed } from '../servers/installed.mjs';
-import { rulesFiring, useKafka, valuesIn } from './helpers.js';
+import { rulesFiring, runPythonAgent, useKafka, valuesIn } from './helpers.js';
 
 const kafka = useKafka();
 const linesOf = (block) => block.trim().split('\n');
@@ -22,7 +20,13 @@ const isDeny = (event) => attributesOf(event)['agent_hooks.decision'] === 'deny'
 test('a platform engineer collects from a Python agent, loses Kafka, and goes from an alert to the trace', async () => {
   const guide = (heading, language) => blocks('docs/guides/platform.md', heading, language)[0];
   const [backend, endpoint] = [await otlpServer(), await address()];
-  const addresses = { 4318: endpoint, 14318: new URL(backend.url).host, 9464: await address(), 9092: kafka.brokers[0] };
+  const addresses = {
+    4317: endpoint,
+    4318: await address(),
+    14318: new URL(backend.url).host,
+    9464: await address(),
+    9092: kafka.brokers[0],
+  };
   const { cwd, write, shell } = project(addresses);
   write('verdictlog.yaml', guide('Run the collector', 'yaml'));
   const [makeKey, validate, run] = linesOf(guide('Run the collector', 'sh'));
@@ -37,8 +41,7 @@ test('a platform engineer collects from a Python agent, loses Kafka, and goes fr
   expect((await siem()).alerts, 'were nothing more to come').toEqual(['missing-heartbeat']);
 
   await kafka.kill();
-  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${endpoint}` };
-  const agent = await start(installed('python'), [join(ROOT, 'examples/collector/agent.py')], { env }).ended;
+  const agent = await runPythonAgent(endpoint);
   expect([agent.stderr, agent.stdout]).toEqual(['', `lookup: allowed\n${'transfer: denied\n'.repeat(5)}`]);
   const backlog = () => shell(guide('When Kafka is down', 'sh'));
   expect(await backlog()).toMatch(/exporter="kafka",kind="records"} 6/);
@@ -50,9 +53,8 @@ test('a platform engineer collects from a Python agent, loses Kafka, and goes fr
   const { events, alerts } = await siem();
   expect(alerts).toEqual(['deny-burst']);
   const TRACE = events.find(({ disposition }) => disposition === 'Blocked').trace.uid;
-  expect(backend.spans.filter(({ traceId, events }) => traceId === TRACE && events.some(isDeny))).toContainEqual(
-    expect.objectContaining({ name: 'execute_tool transfer' }),
-  );
+  const denied = backend.spans.find(({ traceId, events }) => traceId === TRACE && events.some(isDeny));
+  expect(backend.spans.find(({ spanId }) => spanId === denied.parentSpanId).name).toBe('execute_tool transfer');
   expect(await shell(guide('From an alert to the trace', 'sh'), { TRACE })).toMatch(/ py-\w+ .* transfers_forbidden/);
   expect(JSON.stringify(events)).not.toContain('py-');
   expect(JSON.stringify([events, backend.spans]) + allText(join(cwd, 'state'))).not.toContain('000-12-3456');

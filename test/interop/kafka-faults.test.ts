@@ -5,13 +5,13 @@ import { scratch } from '../helpers/files.js';
 import { open } from '../helpers/pipeline.js';
 import { script } from '../helpers/processes.js';
 import { range, record } from '../helpers/records.js';
-import { entriesIn, firstCopies, useKafka } from './helpers.js';
+import { entriesIn, firstCopies, useKafka, valuesIn } from './helpers.js';
 
 const SESSIONS = range(24).map((index) => `s-${index}`);
 
 /** Emits for many sessions while `disturb` runs, and expects each record in the topic, first copies in order. */
-async function expectAllDespite(kafka, topic, disturb) {
-  const { audit } = await open({ exporters: [kafkaExporter({ brokers: kafka.brokers, topic })] });
+async function expectAllDespite(kafka, topic, disturb, { isExactlyOnce = false, timeoutMs } = {}) {
+  const { audit } = await open({ exporters: [kafkaExporter({ brokers: kafka.brokers, topic, timeoutMs })] });
   let count = 0;
   const emitRound = () => {
     for (const session_id of SESSIONS) audit.sink(record({ session_id, sequence: count }));
@@ -21,9 +21,9 @@ async function expectAllDespite(kafka, topic, disturb) {
   await disturb(() => audit.stats().exporters.kafka).finally(() => clearInterval(load));
   emitRound();
   expect((await audit.shutdown({ timeoutMs: 90_000 })).remaining).toBe(0);
-  expect(firstCopies(await entriesIn(kafka, topic))).toEqual(
-    Object.fromEntries(SESSIONS.map((session) => [session, range(count)])),
-  );
+  const stored = await entriesIn(kafka, topic);
+  if (isExactlyOnce) expect(stored).toHaveLength(count * SESSIONS.length);
+  expect(firstCopies(stored)).toEqual(Object.fromEntries(SESSIONS.map((session) => [session, range(count)])));
   return audit.stats().exporters.kafka;
 }
 
@@ -51,6 +51,16 @@ describe('one broker', () => {
     });
   });
 
+  test('stopped until requests time out, so that it stores batches whose acknowledgement is lost', async () => {
+    const disturb = async (stats) => {
+      await until(() => stats().delivered > 500);
+      kafka.signal('SIGSTOP');
+      await until(() => stats().failing).finally(() => kafka.signal('SIGCONT'));
+      await until(() => !stats().failing);
+    };
+    await expectAllDespite(kafka, await kafka.createTopic(), disturb, { isExactlyOnce: true, timeoutMs: 1500 });
+  });
+
   test('our process is killed right after emit returned, three times in one session', async () => {
     const [topic, directory] = [await kafka.createTopic(), scratch()];
     const run = (first, ending) =>
@@ -67,6 +77,18 @@ describe('one broker', () => {
       expect((await run(first, "process.kill(process.pid, 'SIGKILL')")).signal).toBe('SIGKILL');
     expect((await run(600, '')).status).toBe(0);
     expect(firstCopies(await entriesIn(kafka, topic))).toEqual({ s: range(800) });
+  });
+});
+
+describe('a broker with the request limit of Azure Event Hubs', () => {
+  const kafka = useKafka({ settings: { 'socket.request.max.bytes': 1_046_528 } });
+
+  test('takes a backlog of large events with no failure and no duplicate', async () => {
+    const topic = await kafka.createTopic();
+    const { audit } = await open({ exporters: [kafkaExporter({ brokers: kafka.brokers, topic, encoding: 'ocsf' })] });
+    for (const sequence of range(250)) for (const session_id of SESSIONS) audit.sink(record({ session_id, sequence }));
+    await audit.flush({ timeoutMs: 30_000 });
+    expect([(await valuesIn(kafka, topic)).length, audit.stats().exporters.kafka.failures]).toEqual([6000, 0]);
   });
 });
 

@@ -7,10 +7,11 @@ import canonicalize from 'canonicalize';
 import kafkajs from 'kafkajs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
-import { TopicWriter } from '../../exporters/kafka/writer.js';
 import { factory as kafkaReceiver } from '../../receivers/kafka/index.js';
 import { connectionSchema } from '../../src/kafka/config.js';
+import { quietIdleConnections } from '../../src/kafka/internals.js';
 import { TopicProducer } from '../../src/kafka/producer.js';
+import { NO_IDENTITY } from '../../src/kafka/record-batch.js';
 import { exporterContract, send } from '../exporters/contract.js';
 import { blocks, project } from '../helpers/docs.js';
 import { filesIn, jsonLines, readLines, scratch, toLines } from '../helpers/files.js';
@@ -186,13 +187,40 @@ test('a missing topic holds the records and names the fix; only createTopic make
 test('a send to a partition that does not exist is no acknowledgement', async () => {
   const producer = new TopicProducer(connectionSchema.parse({ brokers: kafka.brokers }), await kafka.createTopic());
   onTestFinished(() => producer.close());
-  const messages = [0, 99].map((partition) => ({
-    key: Buffer.from('k'),
-    value: Buffer.from('v'),
-    headers: {},
-    partition,
-  }));
-  await expect(producer.send(messages)).rejects.toThrow('did not acknowledge partition 99');
+  const [leader] = await producer.findLeaders(false);
+  const records = [{ key: null, value: Buffer.from('v') }];
+  const batches = [0, 99].map((partition) => ({ partition, records, identity: NO_IDENTITY }));
+  expect(await producer.send(leader, batches)).toMatchObject([undefined, { type: 'UNKNOWN_TOPIC_OR_PARTITION' }]);
+});
+
+test.each(['compact', 'compact,delete'])(
+  'a topic whose policy is %s holds the records until it is mended',
+  async (value) => {
+    const topic = await kafka.createTopic({ configEntries: [{ name: 'cleanup.policy', value }] });
+    const { audit } = await open({ exporters: [exporterTo(topic)] });
+    for (const sequence of range(3)) audit.sink(record({ sequence }));
+    await expect
+      .poll(() => audit.stats().exporters.kafka.lastError, { timeout: 15_000 })
+      .toContain('cleanup.policy to delete');
+    expect(await entriesIn(kafka, topic)).toEqual([]);
+    const configEntries = [{ name: 'cleanup.policy', value: 'delete' }];
+    const resources = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: topic, configEntries }];
+    await kafka.withAdmin((admin) => admin.alterConfigs({ resources }));
+    await audit.flush({ timeoutMs: 30_000 });
+    expect(sequences(await entriesIn(kafka, topic))).toEqual(range(3));
+  },
+);
+
+test('a writer goes on in a topic that was deleted and made again', async () => {
+  const topic = await kafka.createTopic();
+  const { audit } = await open({ exporters: [exporterTo(topic)] });
+  audit.sink(record({ sequence: 0 }));
+  await audit.flush();
+  await kafka.withAdmin((admin) => admin.deleteTopics({ topics: [topic] }));
+  await kafka.createTopic({ topic });
+  audit.sink(record({ sequence: 1 }));
+  await audit.flush({ timeoutMs: 30_000 });
+  expect(sequences(await entriesIn(kafka, topic))).toEqual([1]);
 });
 
 test('a call that is aborted in flight writes nothing afterwards', async () => {
@@ -245,13 +273,11 @@ test('the example with Kafka and OTLP, and the config of the docs, work as they 
   expect(await entriesIn(kafka, topic)).toContainEqual(readLines(join(cwd, 'entries.jsonl'))[0]);
 });
 
-test('an idle writer lets go of the client, whose timers would fire 900 times a second', async () => {
-  const writer = new TopicWriter({
-    ...connectionSchema.parse({ brokers: kafka.brokers }),
-    topic: await kafka.createTopic(),
-  });
-  await writer.write([{ key: Buffer.from('key'), value: Buffer.from('value') }]);
-  await sleep(1500);
+test('an idle connection fires no timers, where kafkajs alone fires 900 a second', async () => {
+  quietIdleConnections();
+  const producer = new TopicProducer(connectionSchema.parse({ brokers: kafka.brokers }), await kafka.createTopic());
+  onTestFinished(() => producer.close());
+  await producer.findLeaders(false);
   const init = vi.fn();
   const hook = createHook({ init }).enable();
   await sleep(500);

@@ -26,10 +26,10 @@ function token() {
   return `${parts.map((part) => Buffer.from(JSON.stringify(part)).toString('base64url')).join('.')}.`;
 }
 
-async function tokenServer() {
+async function tokenServer(give = () => ({ access_token: token() })) {
   const server = createServer(({ headers }, response) => {
     const known = headers.authorization === `Basic ${btoa(`app:${PASSWORD}`)}`;
-    response.writeHead(known ? 200 : 401).end(JSON.stringify(known ? { access_token: token() } : {}));
+    response.writeHead(known ? 200 : 401).end(JSON.stringify(known ? give() : {}));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
@@ -68,6 +68,17 @@ test.each([
   expect([found.stderr, sequences(jsonLines(found.stdout))]).toEqual(['', [0, 1]]);
 });
 
+test('a token is fetched again only if a broker refuses it, however often the exporter connects', async () => {
+  const given = ['revoked', token(), token()];
+  const tokenUrl = await tokenServer(() => ({ access_token: given.shift(), expires_in: 3600 }));
+  const sasl = { mechanism: 'oauthbearer', client: { tokenUrl, id: 'app', secret: PASSWORD } };
+  const exporter = kafkaExporter({ ...overSasl(sasl), topic: kafka.newTopicName() });
+  onTestFinished(() => exporter.close());
+  await expect(send(exporter, entries(1))).rejects.toThrow('authentication failed');
+  for (const _ of range(3)) await expect(send(exporter, entries(1))).rejects.toThrow('does not exist');
+  expect(given).toHaveLength(1);
+});
+
 async function held(options) {
   const topic = await kafka.createTopic();
   const pipeline = await open({ exporters: [kafkaExporter({ ...options, topic })] });
@@ -102,7 +113,9 @@ test('records held under a wrong password are delivered after a restart with the
 });
 
 test('an ACL holds the records and names the fix, and WRITE on the topic is enough', async () => {
-  const { audit, topic, stats } = await held(overSasl({ mechanism: 'plain', username: 'guest', password: PASSWORD }));
+  const { audit, topic, stats, log } = await held(
+    overSasl({ mechanism: 'plain', username: 'guest', password: PASSWORD }),
+  );
   expect(stats().lastError).toMatch(/an ACL denies "guest" .* grant WRITE/);
   const acl = {
     resourceType: kafkajs.AclResourceTypes.TOPIC,
@@ -115,6 +128,7 @@ test('an ACL holds the records and names the fix, and WRITE on the topic is enou
   };
   await kafka.withAdmin((admin) => admin.createAcls({ acl: [acl] }));
   await audit.flush({ timeoutMs: 30_000 });
+  expect(log()).toContain('grant DESCRIBE_CONFIGS');
   expect(sequences(await entriesIn(kafka, topic))).toEqual(range(50));
 });
 

@@ -11,32 +11,47 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { project } from '../helpers/docs.js';
 import { allText, ROOT, readLines, scratch } from '../helpers/files.js';
-import { start } from '../helpers/processes.js';
+import { otlpServer } from '../helpers/otlp.js';
+import { grpcClient } from '../helpers/otlp-client.js';
 import { CANARY, encodeEntry, entries, range, record, sequences } from '../helpers/records.js';
 import { address, eventually, requestWith, runService, service } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
-import { installed } from '../servers/installed.mjs';
-import { entriesIn, produce, useKafka } from './helpers.js';
+import { entriesIn, produce, runPythonAgent, useKafka } from './helpers.js';
 
 const kafka = useKafka();
 const distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
 
 test("the example config takes the Python agent's decisions to Kafka, and its denies to a file", async () => {
   const [endpoint, example] = [await address(), join(ROOT, 'examples/collector')];
-  const { cwd, write } = project({ 4318: endpoint, 9464: await address(), 9092: kafka.brokers[0] });
+  const { cwd, write } = project({
+    4317: endpoint,
+    4318: await address(),
+    9464: await address(),
+    9092: kafka.brokers[0],
+  });
   write('config.yaml', readFileSync(join(example, 'verdictlog.yaml'), 'utf8'));
   const { stop } = await runService(cwd);
-  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${endpoint}` };
-  await start(installed('python'), [join(example, 'agent.py')], { env }).ended;
+  await runPythonAgent(endpoint);
   await stop();
   const stored = await entriesIn(kafka, 'agent-audit');
   expect(stored).toMatchObject(
     range(6).map((sequence) => ({
       record: { sequence, trace: { trace_id: stored[0].record.trace.trace_id } },
-      facts: { tool: sequence === 0 ? 'lookup' : 'transfer', service: 'support-bot' },
+      facts: { tool: sequence === 0 ? 'lookup' : 'transfer', service: 'support-bot', actor: 'user-7' },
     })),
   );
   expect(readLines(join(cwd, 'denies.jsonl'))).toEqual(stored.slice(1));
+});
+
+test("the Python agent's records arrive when no span is sampled", async () => {
+  const backend = await otlpServer();
+  const exporters = { file: { path: 'out.jsonl' }, otlp: { endpoint: backend.url } };
+  const { grpcEndpoint, written, metric, stop } = await service({ exporters });
+  await runPythonAgent(grpcEndpoint, { OTEL_TRACES_SAMPLER: 'always_off' });
+  expect(await metric('refused_total')).toBe(0);
+  await stop();
+  expect(sequences(written())).toEqual(range(6));
+  expect(backend.spans.map(({ name }) => name)).toEqual(range(6).map(() => 'agent_hooks.interception'));
 });
 
 test("JavaScript's exporters send to it: traces in JSON and protobuf, with and without gzip, and logs", async () => {
@@ -142,14 +157,19 @@ test('when one of two group members is killed, the other goes on, and nothing is
 });
 
 /** Four clients that send until `stop`, which gives the sequence numbers that were acknowledged. */
-function load(post) {
+function load({ post, grpcEndpoint }) {
+  const call = grpcClient(grpcEndpoint, {
+    options: { 'grpc.initial_reconnect_backoff_ms': 20, 'grpc.max_reconnect_backoff_ms': 20 },
+  });
+  const overHttp = async (request) => (await post(request).catch(() => undefined))?.status === 200;
+  const overGrpc = async (request) => (await call(request)).code === 0;
   const acknowledged = [];
   let [next, isOver] = [0, false];
-  const clients = range(4).map(async () => {
+  const clients = [overHttp, overHttp, overGrpc, overGrpc].map(async (isTaken) => {
     while (!isOver) {
       const numbers = range(5, 5 * next++);
-      const answer = await post(requestWith(numbers.map((sequence) => record({ sequence })))).catch(() => sleep(20));
-      if (answer?.status === 200) acknowledged.push(...numbers);
+      if (await isTaken(requestWith(numbers.map((sequence) => record({ sequence }))))) acknowledged.push(...numbers);
+      else await sleep(20);
     }
   });
   return async () => {
@@ -169,7 +189,7 @@ test('100 SIGKILLs at random moments under load lose no acknowledged record', { 
   const topic = await kafka.createTopic();
   const exporters = { kafka: { brokers: kafka.brokers, topic } };
   let running = await service({ exporters, settings: { telemetry: undefined, shutdownTimeoutMs: 60_000 } });
-  const [{ cwd }, stopLoad] = [running, load(running.post)];
+  const [{ cwd }, stopLoad] = [running, load(running)];
   for (const pause of fc.sample(fc.noBias(fc.nat(600)), 100)) {
     await sleep(pause);
     await running.kill();
@@ -183,8 +203,9 @@ test('100 SIGKILLs at random moments under load lose no acknowledged record', { 
 test('with Kafka down from its start, it acknowledges, stays ready, and delivers all once Kafka is back', async () => {
   const topic = await kafka.createTopic();
   await kafka.kill();
-  const { post, metric, get } = await service({ exporters: { kafka: { brokers: kafka.brokers, topic } } });
-  const stopLoad = load(post);
+  const running = await service({ exporters: { kafka: { brokers: kafka.brokers, topic } } });
+  const { metric, get } = running;
+  const stopLoad = load(running);
   await eventually(async () => expect(await metric('export_failures_total')).toBeGreaterThan(2), 60_000);
   const acknowledged = await stopLoad();
   expect([(await get('/readyz')).status, await metric('backlog')]).toEqual([200, acknowledged.length]);

@@ -151,3 +151,22 @@ test("another host's record event is projected, and stays an original for a coll
 test('an unknown option is refused by name', () => {
   expect(() => payloadFree(new InMemorySpanExporter(), { alow: {} })).toThrow('unknown key "alow"');
 });
+
+const GET = { 'http.request.method': 'GET' };
+
+test.each([
+  ['a model call', true, SpanKind.CLIENT, 'llm.internal', { 'gen_ai.operation.name': 'chat' }],
+  ['a query', true, SpanKind.CLIENT, '10.0.0.7', { 'db.system.name': 'postgresql' }],
+  ['an RPC', true, SpanKind.CLIENT, 'billing', { 'rpc.system.name': 'grpc' }],
+  ['a request to a provider', true, SpanKind.CLIENT, 'API.openai.com', GET],
+  ['a request to a listed host', true, SpanKind.CLIENT, 'crm.example', GET],
+  ['a request under a listed host', false, SpanKind.CLIENT, 'secret.crm.example', GET],
+  ['a tool', false, SpanKind.CLIENT, 'secret.example', { 'gen_ai.operation.name': 'execute_tool' }],
+  ['a served RPC', false, SpanKind.SERVER, 'secret.example', { 'rpc.system.name': 'grpc' }],
+  ['a query that names a URL', false, SpanKind.CLIENT, 'me:secret@db/x', { 'db.system.name': 'postgresql' }],
+])('whether %s keeps its host and port: %s', (_, isKept, kind, address, attributes) => {
+  const { inSpan, shipped } = wrapped({ allow: { hosts: ['crm.example'] } });
+  inSpan('call', { kind, attributes: { ...attributes, 'server.address': address, 'server.port': 443 } }, () => {});
+  const kept = shipped()[0].attributes;
+  expect([kept['server.address'], kept['server.port']]).toEqual(isKept ? [address, 443] : [undefined, undefined]);
+});

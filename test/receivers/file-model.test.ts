@@ -182,3 +182,17 @@ test('when rotation deletes files, no line comes twice, and none goes missing wi
   );
   expect(runsWithLoss).toBeGreaterThan(10);
 });
+
+test('when a rotation hides the renamed file from a listing, its lines still come first', async () => {
+  const path = join(scratch(), 'a.log');
+  fs.writeFileSync(`${path}.1`, '{"n":0}\n');
+  fs.writeFileSync(path, '{"n":1}\n');
+  const set = new FileSet({ path, exclude: [] });
+  const withoutRenamed = set.list().filter((file) => file.path === path);
+  vi.spyOn(set, 'list').mockReturnValueOnce(withoutRenamed);
+  const follower = new Follower(set, [], {});
+  onTestFinished(() => follower.files.close());
+  const taken = [];
+  await follower.readAll(async ({ bytes }) => void taken.push(...jsonLines(String(bytes))), signal);
+  expect(taken).toEqual([{ n: 0 }, { n: 1 }]);
+});

@@ -35,8 +35,8 @@ function securityProperties({ certFile, keyFile }, folder) {
   };
 }
 
-/** Apache Kafka on loopback. Broker 1 is also the controller. `secure` adds an SSL and a SASL_SSL listener. */
-export async function startKafka({ brokers: count = 1, secure = false } = {}) {
+/** Apache Kafka on loopback. Broker 1 is also the controller. `secure` adds an SSL and a SASL_SSL listener, and `settings` are further properties. */
+export async function startKafka({ brokers: count = 1, secure = false, settings = {} } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'verdictlog-kafka-'));
   const java = [
     '-cp',
@@ -76,6 +76,7 @@ export async function startKafka({ brokers: count = 1, secure = false } = {}) {
       'broker.session.timeout.ms': 4000,
       'broker.heartbeat.interval.ms': 500,
       ...(secure && securityProperties(tls, folder)),
+      ...settings,
     };
     const path = join(folder, `${id}.properties`);
     writeFileSync(
@@ -126,6 +127,7 @@ export async function startKafka({ brokers: count = 1, secure = false } = {}) {
       closeSync(log);
       await untilListening(Number(brokers[index].split(':')[1]), node.child, () => readFileSync(node.log, 'utf8'));
     },
+    signal: (name) => nodes[0].child.kill(name),
     async kill(index = 0) {
       const { child } = nodes[index];
       if (child?.kill('SIGKILL')) await once(child, 'exit');
