@@ -9,7 +9,7 @@ export type OtlpExporterOptions = z.input<typeof otlpSchema> & { id?: string };
 export const factory: Factory<Exporter, typeof otlpSchema> = {
   type: 'otlp',
   schema: otlpSchema,
-  places: ({ endpoint }) => [`otlp ${new URL(endpoint).host}`],
+  places: ({ endpoint, url }) => [`otlp ${new URL(url ?? (endpoint as string)).host}`],
   create: (config, id) => new ThreadExporter(id, { script: THREAD_SCRIPT, config, takesSpans: true }),
 };
 

@@ -1,46 +1,48 @@
-import http from 'node:http';
-import https from 'node:https';
+import { gzipSync } from 'node:zlib';
+import { JsonTraceSerializer, ProtobufTraceSerializer } from '@opentelemetry/otlp-transformer';
 import { resourceFromAttributes } from '@opentelemetry/resources';
 import type { Refusal } from '../../src/pipeline/contracts.js';
-import { isObject, parseJson } from '../../src/record/json.js';
 import { toSdkSpans } from '../../src/record/sdk-span.js';
 import type { SpanData } from '../../src/record/span.js';
-import { TimedOut } from '../../src/support/deadline.js';
 import { messageOf } from '../../src/support/errors.js';
+import { type HttpAnswer, HttpClient } from '../../src/support/http.js';
 import { tlsOptions } from '../../src/support/tls.js';
+import { rejectedSpans, retryAfterMs } from './answer.js';
 import type { OtlpConfig } from './config.js';
-import { type Answer, post } from './post.js';
 
 /** One huge span must not make every later request tiny. */
 const FEW_SPANS = 32;
 const TRACES_PATH = '/v1/traces';
 
-const FIXES: Record<number, string> = {
-  401: 'check the credentials in headers',
-  403: 'check the credentials in headers',
-  404: 'check the endpoint',
-  415: 'the endpoint must take OTLP as JSON',
-};
+const ENCODINGS = {
+  json: { serializer: JsonTraceSerializer, contentType: 'application/json', other: 'protobuf' },
+  protobuf: { serializer: ProtobufTraceSerializer, contentType: 'application/x-protobuf', other: 'json' },
+} as const;
 
-/** How many spans a successful answer rejects; `undefined` if it is no OTLP answer, such as a proxy's login page. */
-function rejectedSpans({ contentType, body }: Answer): number | undefined {
-  if (contentType.includes('html')) return undefined;
-  const answer = body.trim() === '' ? {} : parseJson(body);
-  if (!isObject(answer)) return undefined;
-  const partial = answer.partialSuccess ?? answer.partial_success;
-  return isObject(partial) ? Number(partial.rejectedSpans ?? partial.rejected_spans ?? 0) : 0;
+function fixFor(status: number, { encoding, compression }: OtlpConfig): string | undefined {
+  if (status === 401 || status === 403) return 'check the credentials in headers';
+  if (status === 404) return 'check the endpoint, or give the whole url if the backend has a path of its own';
+  if (status === 407) return 'check the credentials in HTTPS_PROXY';
+  if (status !== 415) return undefined;
+  return `set encoding to ${ENCODINGS[encoding].other}${compression === 'none' ? '' : ', or compression to none'}`;
+}
+
+function tracesUrl({ url, endpoint }: OtlpConfig): URL {
+  if (url !== undefined) return new URL(url);
+  const traces = new URL(endpoint as string);
+  const base = traces.pathname.replace(/\/+$/, '');
+  traces.pathname = base.endsWith(TRACES_PATH) ? base : base + TRACES_PATH;
+  return traces;
 }
 
 export class SpanSender {
   readonly #url: URL;
-  #agent: http.Agent | undefined;
+  #client: HttpClient | undefined;
   /** Learnt from the requests that were too large. */
   #mostSpans = Infinity;
 
   constructor(private readonly config: OtlpConfig) {
-    this.#url = new URL(config.endpoint);
-    const base = this.#url.pathname.replace(/\/+$/, '');
-    this.#url.pathname = base.endsWith(TRACES_PATH) ? base : base + TRACES_PATH;
+    this.#url = tracesUrl(config);
   }
 
   /** As `Exporter.export`. */
@@ -73,34 +75,38 @@ export class SpanSender {
     return refusals;
   }
 
-  /** Throws unless the answer is an acknowledgement. The server's own words are never quoted: they may echo a credential. */
-  #rejectedBy(answer: Answer): number {
+  /** Throws unless the answer is an acknowledgement. */
+  #rejectedBy(answer: HttpAnswer): number {
     const { status } = answer;
-    if (status < 200 || status >= 300)
-      throw new Error(`${this.#place} answered ${status}${FIXES[status] ? `: ${FIXES[status]}` : ''}`);
+    if (status < 200 || status >= 300) {
+      const fix = fixFor(status, this.config);
+      const error = new Error(`${this.#place} answered ${status}${fix ? `: ${fix}` : ''}`);
+      throw Object.assign(error, { retryAfterMs: retryAfterMs(answer) });
+    }
     const rejected = rejectedSpans(answer);
     if (rejected === undefined)
       throw new Error(`${this.#place} answered ${status}, but not in OTLP: check the endpoint`);
     return rejected;
   }
 
-  async #post(spans: readonly SpanData[]): Promise<Answer> {
-    const { headers, compression, tls = {}, timeoutMs } = this.config;
-    const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(new TimedOut(timeoutMs)), timeoutMs).unref();
+  async #post(spans: readonly SpanData[]): Promise<HttpAnswer> {
+    const { encoding, compression, tls = {}, timeoutMs } = this.config;
+    const { serializer, contentType } = ENCODINGS[encoding];
+    const headers: Record<string, string> = { 'content-type': contentType };
+    let body = serializer.serializeRequest(toSdkSpans(spans, resourceFromAttributes)) ?? new Uint8Array();
+    if (compression === 'gzip') {
+      body = gzipSync(body);
+      headers['content-encoding'] = 'gzip';
+    }
     try {
-      const secure = this.#url.protocol === 'https:';
-      this.#agent ??= secure
-        ? new https.Agent({ keepAlive: true, ...tlsOptions(tls) })
-        : new http.Agent({ keepAlive: true });
-      const destination = { url: this.#url.href, headers, compression, agent: this.#agent };
-      return await post(toSdkSpans(spans, resourceFromAttributes), destination, timeout.signal);
+      this.#client ??= new HttpClient(tlsOptions(tls), timeoutMs);
+      const privateHeaders = { 'user-agent': 'verdictlog', ...this.config.headers };
+      return await this.#client.send(this.#url, { body, headers, privateHeaders });
     } catch (error) {
-      // The next request gets a new agent, which reads the certificate files again.
-      this.#agent = undefined;
+      // The next request gets a new client, which reads the certificate files again.
+      this.#client?.close();
+      this.#client = undefined;
       throw new Error(`cannot reach ${this.#place}: ${messageOf(error)}`);
-    } finally {
-      clearTimeout(timer);
     }
   }
 

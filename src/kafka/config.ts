@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { callable, milliseconds } from '../support/config.js';
+import { headersSchema } from '../support/headers-config.js';
 import { tlsSchema } from '../support/tls-config.js';
 
 const text = z.string().min(1);
@@ -51,6 +52,7 @@ export const registrySchema = z
     passwordFile: text.optional(),
     token: text.optional(),
     tokenFile: text.optional(),
+    headers: headersSchema,
     tls: tlsSchema.optional(),
   })
   .refine(({ username, password, passwordFile, token, tokenFile }) => {

@@ -1,10 +1,7 @@
 /** A client of Confluent's schema registry API, and its framing: a zero, the schema's id in four bytes, the body. */
-import { once } from 'node:events';
-import http, { type IncomingMessage } from 'node:http';
-import https from 'node:https';
-import { text } from 'node:stream/consumers';
 import { isObject, parseJson } from '../record/json.js';
 import { messageOf } from '../support/errors.js';
+import { HttpClient } from '../support/http.js';
 import { readSecret } from '../support/secret.js';
 import { tlsOptions } from '../support/tls.js';
 import type { RegistryConfig } from './config.js';
@@ -64,21 +61,21 @@ export class SchemaRegistry {
   }
 
   async #ask(path: string, body?: object): Promise<Answer> {
-    const { url, tls = {} } = this.config;
+    const { url, headers, tls = {} } = this.config;
+    let client: HttpClient | undefined;
     try {
-      const target = new URL(`${url.replace(/\/+$/, '')}/${path}`);
-      const request = (target.protocol === 'https:' ? https : http).request(target, {
-        method: body ? 'POST' : 'GET',
-        headers: { accept: MEDIA_TYPE, 'content-type': MEDIA_TYPE, ...this.#credentials() },
-        signal: AbortSignal.timeout(TIMEOUT_MS),
-        agent: false,
-        ...tlsOptions(tls),
+      client = new HttpClient(tlsOptions(tls), TIMEOUT_MS);
+      const answer = await client.send(new URL(`${url.replace(/\/+$/, '')}/${path}`), {
+        body: body && JSON.stringify(body),
+        headers: { accept: MEDIA_TYPE, 'content-type': MEDIA_TYPE },
+        privateHeaders: { ...headers, ...this.#credentials() },
       });
-      const [response] = (await once(request.end(body && JSON.stringify(body)), 'response')) as [IncomingMessage];
-      const parsed = parseJson(await text(response));
-      return { status: response.statusCode ?? 0, body: isObject(parsed) ? parsed : {} };
+      const parsed = parseJson(answer.body.toString());
+      return { status: answer.status, body: isObject(parsed) ? parsed : {} };
     } catch (error) {
       throw new Error(`cannot reach the schema registry at ${url}: ${messageOf(error)}`);
+    } finally {
+      client?.close();
     }
   }
 

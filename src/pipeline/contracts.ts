@@ -80,6 +80,7 @@ export interface Exporter {
   /**
    * Resolves once the destination has acknowledged every item but the refusals, in order. Rejects on anything
    * that a retry or an operator can mend, with a message that names the fix; the same items then come again.
+   * If the error has a number `retryAfterMs`, they come no sooner than that, up to five minutes, unless a flush asks.
    *
    * A batch holds one of entries, spans and notices, and belongs to the exporter. One call of each kind runs at a
    * time. The exporter neither queues nor retries, and between calls it does not keep the process alive for long.

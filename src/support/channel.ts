@@ -1,10 +1,11 @@
 import type { MessagePort, Transferable, Worker } from 'node:worker_threads';
 import { type Deferred, deferred } from './deadline.js';
-import { codeOf, messageOf } from './errors.js';
+import { codeOf, messageOf, retryAfterOf } from './errors.js';
 
-type Post = { id: number } & ({ request: unknown } | { result: unknown } | { error: string; code?: string });
+type Failure = { error: string; code?: string; retryAfterMs?: number };
+type Post = { id: number } & ({ request: unknown } | { result: unknown } | Failure);
 
-/** Calls between two threads, in both directions. Of an error, only the message and the code cross. */
+/** Calls between two threads, in both directions. Of an error, only the message, the code and `retryAfterMs` cross. */
 export class Channel<Request, Result> {
   readonly #pending = new Map<number, Deferred<Result>>();
   #calls = 0;
@@ -19,10 +20,11 @@ export class Channel<Request, Result> {
         try {
           port.postMessage({ id, result: await answer(post.request as never) });
         } catch (error) {
-          port.postMessage({ id, error: messageOf(error), code: codeOf(error) });
+          port.postMessage({ id, error: messageOf(error), code: codeOf(error), retryAfterMs: retryAfterOf(error) });
         }
       } else if ('error' in post) {
-        this.#pending.get(id)?.reject(Object.assign(new Error(post.error), { code: post.code }));
+        const { error, code, retryAfterMs } = post;
+        this.#pending.get(id)?.reject(Object.assign(new Error(error), { code, retryAfterMs }));
       } else {
         this.#pending.get(id)?.resolve(post.result as Result);
       }

@@ -35,3 +35,9 @@ export function ignore(): void {}
 export function swallowRejection(result: unknown, onRejection: (error: unknown) => void = ignore): void {
   if (types.isPromise(result)) result.catch(onRejection);
 }
+
+/** How long a destination has asked to be left alone, if the error says so. */
+export function retryAfterOf(error: unknown): number | undefined {
+  const waitMs = (error as { retryAfterMs?: unknown } | null | undefined)?.retryAfterMs;
+  return typeof waitMs === 'number' && waitMs > 0 ? waitMs : undefined;
+}

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
-import { BlockList, isIP, type Server } from 'node:net';
+import type { Server } from 'node:net';
 import { z } from 'zod';
 import { messageOf } from './errors.js';
+import { isLoopbackHost } from './loopback.js';
 
 const ENDPOINT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
 
@@ -17,13 +18,7 @@ function parts(endpoint: string): { host: string; port: number } {
   return { host: bracketed ?? plain, port: Number(port) };
 }
 
-export function isLoopback(endpoint: string): boolean {
-  const { host } = parts(endpoint);
-  const loopback = new BlockList();
-  loopback.addSubnet('127.0.0.0', 8);
-  loopback.addAddress('::1', 'ipv6');
-  return host === 'localhost' || (isIP(host) > 0 && loopback.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
-}
+export const isLoopback = (endpoint: string): boolean => isLoopbackHost(parts(endpoint).host);
 
 const EVERY_ADDRESS = ['0.0.0.0', '::'];
 const LOCALHOST = ['localhost', '127.0.0.1'];

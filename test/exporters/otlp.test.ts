@@ -1,10 +1,18 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { otlpExporter } from '../../exporters/otlp/index.js';
+import { SchemaRegistry } from '../../src/kafka/registry.js';
+import { scratch } from '../helpers/files.js';
 import { attributesOf, entriesOn, otlpServer } from '../helpers/otlp.js';
 import { open } from '../helpers/pipeline.js';
 import { entries, entryOf, range, record, sequences, TRACE } from '../helpers/records.js';
+import { eventually, service } from '../helpers/service.js';
 import { tracing } from '../helpers/tracing.js';
+import { makeCertificate } from '../servers/certificates.mjs';
 import { freePort } from '../servers/ports.mjs';
 import { exporterContract, send } from './contract.js';
 
@@ -64,6 +72,8 @@ test.each([
   [{ body: 'OK', headers: { 'content-type': 'text/plain' } }, 'answered 200, but not in OTLP'],
   [{ status: 302 }, 'answered 302'],
   [{ status: 401, body: 'bad key sk-123' }, /answered 401: check the credentials in headers$/],
+  [{ status: 415 }, 'answered 415: set encoding to protobuf'],
+  [{ status: 308, headers: { location: '/v1/traces' } }, 'redirects more than 5 times'],
   [{ status: 404 }, 'answered 404: check the endpoint'],
   [{ status: 400, body: 'an HTTP request was sent to an HTTPS port' }, 'answered 400'],
 ])('an answer that is no acknowledgement holds the records (%#)', async (answer, message) => {
@@ -117,6 +127,7 @@ test('a server that hangs or is not there gives an error without the query of th
 test.each([
   [{ endpoint: '127.0.0.1:4318' }, 'must be an http:// or https:// URL'],
   [{ endpoint: 'http://user:secret@127.0.0.1' }, 'put credentials in headers'],
+  [{}, 'give one of endpoint and url'],
   [{ endpoint: 'http://127.0.0.1', tls: {} }, 'tls needs an https:// endpoint'],
   [{ endpoint: 'http://127.0.0.1', headers: { a: 'secret\r\nb: c' } }, 'headers.a: must be one line'],
 ])('a wrong option is named, and not quoted (%#)', (options, message) => {
@@ -130,4 +141,74 @@ test('the size that was too large is not tried again', async () => {
   backend.requests.length = 0;
   await send(exporter, entries(800));
   expect([backend.requests.length, backend.spans.length]).toEqual([8, 1600]);
+});
+
+test('in protobuf, a collector gets the same entries, and a partial rejection is no success', async () => {
+  const { endpoint, written } = await service();
+  const sent = [entryOf(record({ trace: TRACE }), { service: 'shop' })];
+  expect(await send(otlpExporter({ endpoint: `http://${endpoint}`, encoding: 'protobuf' }), sent)).toEqual([]);
+  await eventually(() => expect(written()).toMatchObject(sent));
+
+  const headers = { 'content-type': 'application/x-protobuf' };
+  const { exporter } = await setUp({}, () => ({ headers, body: Buffer.from([0x0a, 2, 0x08, 1]) }));
+  expect(await send(exporter, entries(1))).toEqual([{ index: 0, reason: expect.stringContaining('rejected 1 of 1') }]);
+});
+
+test('a whole url is used as it is, and only its own server gets the headers after a redirect', async () => {
+  const [named, other] = [await otlpServer(), await otlpServer()];
+  const locations = ['/moved', `${other.url}/there`];
+  named.answer = () => ({ status: 307, headers: { location: locations.shift() } });
+  await send(otlpExporter({ url: `${named.url}/v2/trace/otlp`, headers: { 'x-key': 'secret' } }), entries(2));
+  expect([...named.requests, ...other.requests].map(({ url, headers }) => `${url} ${headers['x-key']}`)).toEqual([
+    '/v2/trace/otlp secret',
+    '/moved secret',
+    '/there undefined',
+  ]);
+  expect(other.spans).toHaveLength(2);
+});
+
+test('a pipeline waits as long as Retry-After asks', async () => {
+  const times = [];
+  const { backend, exporter } = await setUp({}, () =>
+    times.push(performance.now()) === 1 ? { status: 429, headers: { 'retry-after': '1' } } : undefined,
+  );
+  const { audit } = await open({ exporters: [exporter] });
+  audit.sink(record());
+  await eventually(() => expect(times).toHaveLength(1));
+  audit.sink(record({ sequence: 1 }));
+  await eventually(() => expect(backend.spans).toHaveLength(2));
+  expect(times[1] - times[0]).toBeGreaterThan(990);
+});
+
+test.each(['http://', ''])("the exporter and the registry's client go through HTTPS_PROXY=%sHOST", async (scheme) => {
+  const { certFile, keyFile } = makeCertificate(scratch());
+  const backend = await otlpServer({ cert: readFileSync(certFile), key: readFileSync(keyFile) });
+  const tunnels = [];
+  const proxy = createServer().on('connect', ({ url }, client) => {
+    tunnels.push(url);
+    const server = connect(new URL(backend.url).port, '127.0.0.1');
+    for (const socket of [client, server]) socket.on('error', () => socket.destroy());
+    client.write('HTTP/1.1 200 OK\r\n\r\n');
+    client.pipe(server).pipe(client);
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  for (const name of ['https_proxy', 'no_proxy', 'NO_PROXY']) vi.stubEnv(name, undefined);
+  vi.stubEnv('HTTPS_PROXY', `${scheme}127.0.0.1:${proxy.address().port}`);
+  onTestFinished(() => vi.unstubAllEnvs());
+  onTestFinished(() => void proxy.close());
+
+  const tls = { caFile: certFile, servername: 'localhost' };
+  for (const endpoint of ['https://backend.invalid', backend.url]) {
+    const exporter = otlpExporter({ endpoint, tls });
+    await send(exporter, entries(1));
+    await exporter.close();
+  }
+  backend.answer = () => ({ body: '{"id":7}' });
+  const registry = new SchemaRegistry({ url: 'https://registry.invalid', tls, headers: { 'x-pool': 'a' } });
+  expect(await registry.idOf('subject', '"string"')).toBe(7);
+  expect([tunnels, backend.spans.length, backend.requests[2].headers['x-pool']]).toEqual([
+    ['backend.invalid:443', 'registry.invalid:443'],
+    2,
+    'a',
+  ]);
 });

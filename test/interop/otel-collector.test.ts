@@ -2,12 +2,14 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { otlpExporter } from '../../exporters/otlp/index.js';
 import { SECRETS } from '../../src/cli/demo/agent.js';
+import { send } from '../exporters/contract.js';
 import { jsonLines, scratch } from '../helpers/files.js';
 import { attributesOf, entriesOn, spansOf } from '../helpers/otlp.js';
 import { toProtobuf } from '../helpers/otlp-client.js';
 import { cli, start } from '../helpers/processes.js';
-import { CANARY, range, record } from '../helpers/records.js';
+import { CANARY, entries, range, record } from '../helpers/records.js';
 import { attribute, eventually, post, requestOf, service, spanWith } from '../helpers/service.js';
 import { shared } from '../servers/installed.mjs';
 import { freePort, untilListening } from '../servers/ports.mjs';
@@ -55,6 +57,18 @@ test('a real Collector in front delivers a batch of its default size, over both 
   await stop();
   const senderOfEach = written().map(({ facts }) => facts.sender);
   expect(ways.map((way) => senderOfEach.filter((sender) => sender === way).length)).toEqual(ways.map(() => 8192));
+});
+
+test.each(['json', 'protobuf'])('a real Collector behind the exporter takes its entries in %s', async (encoding) => {
+  const path = join(scratch(), 'spans.jsonl');
+  const { child, port } = await startCollector({ file: { path } });
+  const sent = entries(300);
+  const exporter = otlpExporter({ endpoint: `http://127.0.0.1:${port}`, encoding, compression: 'gzip' });
+  expect(await send(exporter, sent)).toEqual([]);
+  await exporter.close();
+  child.kill('SIGTERM');
+  await once(child, 'exit');
+  expect(entriesOn(jsonLines(readFileSync(path, 'utf8')).flatMap(spansOf))).toEqual(sent);
 });
 
 test("the demo's run reaches Kafka and the real OpenTelemetry Collector, joined by trace id", async () => {

@@ -5,7 +5,7 @@ import { UNDECODABLE } from '../../formats/avro.js';
 import { type EncodedBatch, firstItem, mapItems } from '../../formats/encoded-batch.js';
 import { MAX_TIMER_MS } from '../../support/config.js';
 import { type Deferred, deferred, TimedOut, unlessAborted } from '../../support/deadline.js';
-import { codeOf, ignore, messageOf } from '../../support/errors.js';
+import { codeOf, ignore, messageOf, retryAfterOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { Exporter, Refusal } from '../contracts.js';
 import type { SetAside } from '../set-aside.js';
@@ -20,7 +20,7 @@ const FULL_BATCH_ITEMS = 1000;
 const DEFAULT_BATCH_BYTES = 512 * 1024;
 const SMALLEST_BATCH_BYTES = 4096;
 const EXPORT_TIMEOUT_MS = 30_000;
-const BACKOFF_MS = { first: 100, longest: 5000 } as const;
+const BACKOFF_MS = { first: 100, longest: 5000, longestAskedFor: 300_000 } as const;
 
 const UNTRACED = suppressTracing(ROOT_CONTEXT);
 
@@ -287,7 +287,9 @@ export class Delivery {
     this.failures++;
     this.lastError = `${this.#answered ? 'what it refused cannot be set aside: ' : ''}${messageOf(error)}`;
     this.#write('warn', 'failed', `failed, and holds ${this.backlog} ${this.codec.kind} to retry: ${this.lastError}`);
-    return Math.min(BACKOFF_MS.longest, BACKOFF_MS.first * 2 ** this.#failuresInARow++) * (0.75 + Math.random() / 4);
+    const ownMs = Math.min(BACKOFF_MS.longest, BACKOFF_MS.first * 2 ** this.#failuresInARow++);
+    const askedMs = Math.min(BACKOFF_MS.longestAskedFor, retryAfterOf(error) ?? 0);
+    return Math.max(ownMs * (0.75 + Math.random() / 4), askedMs);
   }
 
   #write(level: 'info' | 'warn' | 'error', topic: string, message: string): void {
