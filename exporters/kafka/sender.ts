@@ -35,12 +35,20 @@ export class BatchSender {
   #limits = { batchBytes: FIRST_LIMIT_BYTES, requestBytes: FIRST_LIMIT_BYTES, expires: -Infinity };
   /** Writes in a row that ended with the broker hanging up. */
   #cutOffs = 0;
+  #largestAnswered = 0;
+  #isIdFromOldConnection = false;
+
+  /** The address may now lead to another cluster, which may have given our id to another producer. */
+  noteNewConnection(): void {
+    this.#isIdFromOldConnection = true;
+  }
 
   /** Gives the messages that are too large alone. After a failure, a call with the same messages repeats none. */
   async sendAll(broker: Broker, leaders: readonly number[], messages: readonly Message[]): Promise<Message[]> {
     if (this.#limits.expires < performance.now()) {
       const expires = performance.now() + LIMITS_LIFE_MS;
       this.#limits = { batchBytes: FIRST_LIMIT_BYTES, requestBytes: FIRST_LIMIT_BYTES, expires };
+      this.#largestAnswered = 0;
     }
     const queues = leaders.map((_, partition) => new PartitionQueue(partition));
     for (const message of messages) queues[partitionOf(message.key, leaders.length)]?.messages.push(message);
@@ -61,6 +69,7 @@ export class BatchSender {
       const requests = new Map<number, PlannedBatch[]>();
       const waiting = queues.filter(({ isDone }) => !isDone);
       if (!waiting[0]) return;
+      if (this.#isIdFromOldConnection && waiting.every(({ inDoubt }) => inDoubt === 0)) this.#giveUpId(queues);
       const anyLeader = leaders[waiting[0].partition] as number;
       this.#producer ??= { id: await broker.newProducerId(anyLeader), nextSequences: new Map() };
       for (const queue of waiting) {
@@ -71,7 +80,8 @@ export class BatchSender {
       const faults = (await Promise.all(sends)).flat();
       if (faults.length === 0) continue;
 
-      const needsNewId = (fault: unknown): boolean => isProducerForgotten(fault) || isTooLarge(fault);
+      const needsNewId = (fault: unknown): boolean =>
+        isProducerForgotten(fault) || isTooLarge(fault) || isDuplicateBatch(fault);
       if (faults.some(needsNewId)) this.#giveUpId(queues);
       if (faults.some(isCutOff)) this.#noteCutOff(queues, [...requests.values()]);
       if (hasRenewedId || !faults.every(needsNewId)) throw faults[0];
@@ -110,6 +120,7 @@ export class BatchSender {
     } catch (error) {
       return [error];
     }
+    this.#largestAnswered = Math.max(this.#largestAnswered, bytesOf(batches));
     const faults: unknown[] = [];
     for (const [at, batch] of batches.entries()) {
       const error = errors[at];
@@ -136,7 +147,7 @@ export class BatchSender {
   /** A broker hangs up on a request over its `socket.request.max.bytes`, and says nothing. Once may be the network. */
   #noteCutOff(queues: PartitionQueue[], requests: PlannedBatch[][]): void {
     const largest = Math.max(...requests.map(bytesOf));
-    if (++this.#cutOffs < 2 || largest <= LEAST_REQUEST_BYTES) return;
+    if (++this.#cutOffs < 2 || largest <= Math.max(LEAST_REQUEST_BYTES, this.#largestAnswered)) return;
     const requestBytes = Math.max(LEAST_REQUEST_BYTES, largest / 2);
     this.#limits.requestBytes = requestBytes;
     if (requests.flat().some(({ queue, bytes }) => queue.inDoubt > 1 && bytes > requestBytes)) this.#giveUpId(queues);
@@ -144,6 +155,7 @@ export class BatchSender {
 
   #giveUpId(queues: PartitionQueue[]): void {
     this.#producer = undefined;
+    this.#isIdFromOldConnection = false;
     for (const queue of queues) queue.inDoubt = 0;
   }
 }

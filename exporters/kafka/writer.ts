@@ -56,6 +56,7 @@ export class TopicWriter {
 
   async #connect(): Promise<Connection> {
     const { topic, createTopic } = this.config;
+    if (!this.#connection) this.#sender.noteNewConnection();
     this.#connection ??= {
       producer: new TopicProducer({ ...this.config, brokers: this.#brokers }, topic),
       leaders: [],

@@ -42,6 +42,8 @@ const IDLE_MS = 95_000;
  */
 function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: Requests): void {
   const { stream, socket } = takeOverReading(call);
+  // HTTP/2's stand-in for the socket throws once the client has gone, so it is used only now and in `start`.
+  const clientAddress = socket?.remoteAddress;
   let state: 'reading' | 'taking' | 'ended' = 'reading';
   let boundFacts: Facts = {};
   let release: () => void = ignore;
@@ -53,7 +55,7 @@ function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: 
   const fail = (thrown: unknown): void => {
     if (state === 'ended') return;
     stopReading('ended');
-    const { status, message } = requests.fail(thrown, socket);
+    const { status, message } = requests.fail(thrown, clientAddress);
     call.sendStatus({ code: CODES[status] ?? Code.INTERNAL, details: message });
   };
   const succeed = (partial: PartialSuccess | undefined): void =>

@@ -79,7 +79,7 @@ export const openHttp: OpenTransport = (requests, tls) => {
     try {
       answer(200, await take(request, encoding, requests));
     } catch (thrown) {
-      const { status, message } = requests.fail(thrown, request.socket);
+      const { status, message } = requests.fail(thrown, request.socket.remoteAddress);
       answer(status, failure(message));
     }
   };

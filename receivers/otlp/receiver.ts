@@ -4,7 +4,7 @@ import { ConfigError } from '../../src/support/config.js';
 import { codeOf, messageOf } from '../../src/support/errors.js';
 import { listen } from '../../src/support/listen.js';
 import { authOf, endpointsOf, type OtlpReceiverConfig, type Protocol } from './config.js';
-import { readCertificates, watchCredentialFiles } from './credential-files.js';
+import { readCertificates, readTokens, tokenFilesOf, watchCredentialFiles } from './credential-files.js';
 import { Requests } from './requests.js';
 import { Senders } from './senders.js';
 import { type OpenTransport, type Transport, tlsServerOptions } from './transport.js';
@@ -25,13 +25,21 @@ function atStart<Result>(read: () => Result): Result {
 
 export class OtlpReceiver implements Receiver {
   readonly #transports: Transport[] = [];
+  /** What each file held when it was last sound. */
+  readonly #tokensByFile = new Map<string, string[]>();
   #running: { intake: Intake; requests: Requests; stopWatching(): void } | undefined;
 
   constructor(private readonly config: OtlpReceiverConfig) {}
 
   async start(intake: Intake): Promise<void> {
     const { config } = this;
-    const senders = atStart(() => new Senders(authOf(config)));
+    for (const file of tokenFilesOf(config))
+      this.#tokensByFile.set(
+        file.path,
+        atStart(() => readTokens(file)),
+      );
+    const senders = new Senders(authOf(config), this.#tokensByFile);
+    if (senders.clashes[0]) throw new ConfigError(`the otlp receiver cannot use its ${senders.clashes[0]}`);
     if (senders.admitsNobody) throw new ConfigError('the tokensFile of the otlp receiver has no token');
     const certificates = atStart(() => readCertificates(config));
     const requests = new Requests(config, intake, senders);
@@ -48,7 +56,7 @@ export class OtlpReceiver implements Receiver {
     }
   }
 
-  /** Tokens and certificates are reloaded apart, so that a broken certificate cannot keep a revoked token alive. */
+  /** Each file of tokens is reloaded by itself, so that a broken file cannot keep another's revoked token alive. */
   reload(): void {
     if (!this.#running) return;
     const { intake, requests } = this.#running;
@@ -59,9 +67,9 @@ export class OtlpReceiver implements Receiver {
         intake.warn(`keeps what it read before, since it cannot reload its ${messageOf(error)}`);
       }
     };
-    orKeepOld(() => {
-      requests.senders = new Senders(authOf(this.config));
-    });
+    for (const file of tokenFilesOf(this.config)) orKeepOld(() => this.#tokensByFile.set(file.path, readTokens(file)));
+    requests.senders = new Senders(authOf(this.config), this.#tokensByFile);
+    for (const clash of requests.senders.clashes) intake.warn(`${clash}, so that credential serves neither`);
     orKeepOld(() => {
       const certificates = readCertificates(this.config);
       for (const { server } of this.#transports)

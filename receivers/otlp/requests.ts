@@ -1,4 +1,3 @@
-import type { Socket } from 'node:net';
 import type { Arrival, Intake, Refusal } from '../../src/pipeline/contracts.js';
 import type { RawSpan } from '../../src/record/span.js';
 import type { Facts } from '../../src/record/types.js';
@@ -61,10 +60,10 @@ export class Requests {
   }
 
   /** Counts and logs a request that failed, and gives the answer for it. */
-  fail(thrown: unknown, socket: Socket | undefined): HttpError {
+  fail(thrown: unknown, clientAddress: string | undefined): HttpError {
     const error =
       thrown instanceof HttpError ? thrown : new HttpError(500, `the request could not be handled (${typeOf(thrown)})`);
-    const place = `a request from ${socket?.remoteAddress ?? 'a client'}`;
+    const place = `a request from ${clientAddress ?? 'a client'}`;
     if (error.status !== 503) this.intake.refuse(place, error.message);
     // The intake has logged its own cause.
     else if (error.message !== UNAVAILABLE) this.intake.warn(`sent back ${place}: ${error.message}`);

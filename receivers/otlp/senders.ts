@@ -2,8 +2,6 @@ import { hash } from 'node:crypto';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import type { Facts } from '../../src/record/types.js';
-import { messageOf } from '../../src/support/errors.js';
-import { readSecret } from '../../src/support/secret.js';
 import type { AuthConfig } from './config.js';
 import { HttpError } from './http-error.js';
 
@@ -12,6 +10,9 @@ interface NamedSender {
   /** If it has one, its tokens serve only beside this certificate. */
   certificate: string | undefined;
 }
+
+/** A token from `auth.tokens` has no name. */
+type Owner = NamedSender | 'unnamed' | 'disputed';
 
 interface CertificateNames {
   commonName: string | undefined;
@@ -36,43 +37,33 @@ function certificateNamesOn(socket: Socket): CertificateNames {
   return names;
 }
 
-/** One a line. The words of a comment or of a label must never become tokens. */
-function tokensIn(path: string | undefined, setting: string): string[] {
-  if (path === undefined) return [];
-  try {
-    const lines = readSecret(path)
-      .split(/\r\n?|\n/)
-      .map((line) => line.trim().replace(/^#.*/, ''));
-    const wrong = lines.findIndex((line) => /[^!-~]/.test(line));
-    if (wrong >= 0) throw new Error(`line ${wrong + 1} must be one token, in ASCII and with no space, or a # comment`);
-    return lines.filter(Boolean);
-  } catch (error) {
-    throw new Error(`${setting}: ${messageOf(error)}`);
-  }
-}
-
 /** Tokens are compared by their hashes, so the time that a comparison takes tells nothing of them. */
 const digest = (token: string): string => hash('sha256', token);
 
-/** Who may send, as the config and its files say when this is made. The constructor throws if it cannot tell. */
+/** Who may send, by the config and the tokens of its files. */
 export class Senders {
-  /** A token from `auth.tokens` has no name. */
-  readonly #byToken = new Map<string, NamedSender | 'unnamed'>();
-  readonly #byCertificateAlone = new Map<string, NamedSender>();
+  /** Names each credential that two senders have. Such a credential admits nobody. */
+  readonly clashes: string[] = [];
+  readonly #byToken = new Map<string, Owner>();
+  readonly #byCertificateAlone = new Map<string, Owner>();
 
-  constructor(private readonly auth: AuthConfig | undefined) {
+  constructor(
+    private readonly auth: AuthConfig | undefined,
+    tokensByFile: ReadonlyMap<string, readonly string[]>,
+  ) {
     if (!auth) return;
-    for (const token of [...auth.tokens, ...tokensIn(auth.tokensFile, 'auth.tokensFile')])
-      this.#byToken.set(digest(token), 'unnamed');
+    const tokensIn = (path: string | undefined): readonly string[] => (path && tokensByFile.get(path)) || [];
+    for (const token of [...auth.tokens, ...tokensIn(auth.tokensFile)]) this.#byToken.set(digest(token), 'unnamed');
     for (const [name, { token, tokensFile, certificate, facts }] of Object.entries(auth.senders)) {
       const where = `auth.senders.${name}`;
       const sender = { facts: { ...facts, sender: name }, certificate };
-      const claim = (owners: Map<string, NamedSender | 'unnamed'>, credential: string, kind: string): void => {
-        if ((owners.get(credential) ?? sender) !== sender) throw new Error(`${where}: another sender has its ${kind}`);
-        owners.set(credential, sender);
+      const claim = (owners: Map<string, Owner>, credential: string, kind: string): void => {
+        const isDisputed = (owners.get(credential) ?? sender) !== sender;
+        if (isDisputed) this.clashes.push(`${where}: another sender has its ${kind}`);
+        owners.set(credential, isDisputed ? 'disputed' : sender);
       };
       if (token) claim(this.#byToken, digest(token), 'token');
-      for (const inFile of tokensIn(tokensFile, `${where}.tokensFile`)) claim(this.#byToken, digest(inFile), 'token');
+      for (const inFile of tokensIn(tokensFile)) claim(this.#byToken, digest(inFile), 'token');
       if (certificate && !token && !tokensFile) claim(this.#byCertificateAlone, certificate, 'certificate');
     }
   }
@@ -89,7 +80,7 @@ export class Senders {
     if (typeof owner === 'object' && (!owner.certificate || all.includes(owner.certificate))) return owner.facts;
     for (const name of all) {
       const sender = this.#byCertificateAlone.get(name);
-      if (sender) return sender.facts;
+      if (typeof sender === 'object') return sender.facts;
     }
     // No configured name has an equals sign, so a certificate cannot pass as a named sender.
     if (!this.auth || owner === 'unnamed') return { sender: commonName && `CN=${commonName}` };

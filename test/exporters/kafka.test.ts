@@ -78,9 +78,11 @@ function modelBroker({ faults = [], batchLimit = Infinity, requestLimit = Infini
       expect(batches.map(({ partition }) => LEADERS[partition])).toEqual(batches.map(() => leader));
       if (batches.reduce((sum, batch) => sum + sizeOf(batch), 0) > requestLimit) throw new Error('write EPIPE');
       const fault = faults.shift();
+      if (fault === 'takes them for old') return batches.map(() => kafkaError('DUPLICATE_SEQUENCE_NUMBER'));
       if (fault === 'forgets') lastBatches.clear();
       if (fault === 'request is lost') throw new Error('timed out');
       const answers = batches.map(append);
+      if (fault === 'hangs up') throw new Error('read ECONNRESET');
       if (fault === 'answer is lost') throw new Error('timed out');
       return fault === 'replicas are late' ? answers.with(0, kafkaError('REQUEST_TIMED_OUT')) : answers;
     },
@@ -108,7 +110,10 @@ async function deliver(sender, broker, messages) {
   for (let sent = 0, end = 20, tries = 0; sent < messages.length; end += 3) {
     expect(++tries).toBeLessThan(60);
     const tooLarge = await sender.sendAll(broker, LEADERS, messages.slice(sent, end)).catch(() => undefined);
-    if (!tooLarge) continue;
+    if (!tooLarge) {
+      sender.noteNewConnection();
+      continue;
+    }
     refused.push(...tooLarge);
     sent = end;
   }
@@ -149,6 +154,30 @@ test('when the broker forgets us, or a retry brings other messages, nothing that
     }),
     { numRuns: 500 },
   );
+});
+
+test('a broker that takes new messages for old ones has not stored them, however often it says so', async () => {
+  const broker = modelBroker({ faults: range(4).map(() => 'takes them for old') });
+  const messages = messagesOf([10]);
+  await deliver(new BatchSender(), broker, messages);
+  expect(broker.stored).toEqual(byPartition(messages));
+});
+
+test('hang-ups on a size that the broker has taken before make no duplicate', async () => {
+  const broker = modelBroker({ faults: ['none', 'hangs up', 'hangs up', 'hangs up'] });
+  const messages = messagesOf(range(30).map(() => 20_000)).map((it) => ({ ...it, key: Buffer.from('s') }));
+  await deliver(new BatchSender(), broker, messages);
+  expect(broker.stored).toEqual(byPartition(messages));
+});
+
+test('a new connection gets a new producer id, since it may lead to another cluster', async () => {
+  const [sender, first, second] = [new BatchSender(), modelBroker({}), modelBroker({})];
+  await sender.sendAll(first, LEADERS, messagesOf([10]));
+  const other = new BatchSender();
+  for (const index of [5, 10]) await other.sendAll(second, LEADERS, messagesOf([10], index));
+  sender.noteNewConnection();
+  await sender.sendAll(second, LEADERS, messagesOf([10], 15));
+  expect(second.stored.flat()).toEqual([5, 10, 15]);
 });
 
 test('a broker that hangs up on large requests gets smaller ones', async () => {

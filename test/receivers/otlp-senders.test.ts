@@ -1,8 +1,9 @@
-import { copyFileSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { join } from 'node:path';
 import { status as Code } from '@grpc/grpc-js';
 import { expect, test } from 'vitest';
+import { readCertificates, readTokens } from '../../receivers/otlp/credential-files.js';
 import { Senders } from '../../receivers/otlp/senders.js';
 import { scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
@@ -132,10 +133,29 @@ test.each([
 ])('a file of tokens with %s is refused by its line', (_, content) => {
   const tokensFile = join(scratch(), 'tokens');
   writeFileSync(tokensFile, content);
-  expect(() => new Senders({ tokens: [], tokensFile, senders: {} })).toThrow('line 1 must be one token');
+  expect(() => readTokens({ setting: 'auth.tokensFile', path: tokensFile })).toThrow('line 1 must be one token');
 });
 
-test('two senders cannot share a token', () => {
-  const senders = { a: { token: 'secret', facts: {} }, b: { token: 'secret', facts: {} } };
-  expect(() => new Senders({ tokens: [], senders })).toThrow('auth.senders.b: another sender has its token');
+test('a token that two senders have admits neither', () => {
+  const both = { a: { token: 'secret', facts: {} }, b: { token: 'secret', facts: {} } };
+  const senders = new Senders({ tokens: [], senders: both }, new Map());
+  expect(senders.clashes).toEqual(['auth.senders.b: another sender has its token']);
+  expect(() => senders.boundFacts('Bearer secret', {})).toThrow('give a known token');
+});
+
+test("one sender's missing file does not keep another's token from being replaced", async () => {
+  const cwd = scratch();
+  for (const name of ['a', 'b']) writeFileSync(join(cwd, name), `old-${name}`);
+  const senders = { b: { tokensFile: 'b' }, a: { tokensFile: 'a' } };
+  const { post } = await service({ cwd, otlp: { auth: { senders } } });
+  rmSync(join(cwd, 'b'));
+  writeFileSync(join(cwd, 'a'), 'new-a');
+  const statuses = () => Promise.all(['old-a', 'new-a'].map(async (token) => (await post({}, bearer(token))).status));
+  await eventually(async () => expect(await statuses()).toEqual([401, 200]));
+});
+
+test.each([0, 300])('a file of authorities that is cut after %i bytes is refused', (length) => {
+  const tls = { ...makeCertificate(scratch()), clientCaFile: join(scratch(), 'ca.pem') };
+  writeFileSync(tls.clientCaFile, pem(tls).cert.subarray(0, length));
+  expect(() => readCertificates({ tls })).toThrow(/^tls: /);
 });

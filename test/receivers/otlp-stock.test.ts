@@ -2,6 +2,8 @@
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:http2';
+import { connect as connectTcp } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { status as Code, compressionAlgorithms } from '@grpc/grpc-js';
 import { expect, onTestFinished, test } from 'vitest';
 import { endpointsOf, otlpReceiverSchema } from '../../receivers/otlp/config.js';
@@ -63,6 +65,26 @@ test.each([
   send(call);
   const [answer] = await once(call, 'response');
   expect([Number(answer['grpc-status']), await metric('refused_total')]).toEqual([code, 1]);
+});
+
+test('clients that hang up at any point of a gRPC call do not disturb the next one', async () => {
+  const { grpcEndpoint } = await service({ otlp: { timeoutMs: 200 } });
+  const message = toProtobuf(requestWith([record()]));
+  const framed = Buffer.concat([Buffer.from([0, 0, 0, message.length >> 8, message.length & 255]), message]);
+  for (const sent of [0, 3, 50, framed.length]) {
+    for (const hangUp of ['end', 'resetAndDestroy']) {
+      const socket = connectTcp(Number(grpcEndpoint.split(':')[1]), '127.0.0.1');
+      const session = connect(`http://${grpcEndpoint}`, { createConnection: () => socket }).on('error', () => {});
+      const headers = { ':method': 'POST', ':path': grpcPath('traces'), 'content-type': 'application/grpc' };
+      const call = session.request(headers).on('error', () => {});
+      if (sent > 0) call.write(framed.subarray(0, sent));
+      await sleep(40);
+      socket[hangUp]();
+      onTestFinished(() => session.destroy());
+    }
+  }
+  await sleep(300);
+  expect(await grpcClient(grpcEndpoint)(message)).toEqual({ code: 0 });
 });
 
 test('gRPC says UNAVAILABLE, which senders retry, until the records are safe; a stop does not wait for idle clients', async () => {
