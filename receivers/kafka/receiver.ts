@@ -1,22 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Batch, Consumer, EachBatchPayload } from 'kafkajs';
 import { z } from 'zod';
 import { KafkaClient } from '../../src/kafka/client.js';
-import { registerCodecs } from '../../src/kafka/codecs.js';
 import { connectionSchema, registrySchema, topicSchema } from '../../src/kafka/config.js';
-import { explain } from '../../src/kafka/errors.js';
-import { quietIdleConnections } from '../../src/kafka/internals.js';
+import { explain, isCoordinatorNotReady, isRebalancing } from '../../src/kafka/errors.js';
+import type { TopicMessage } from '../../src/kafka/fetched-batches.js';
 import { MessageReader, type Read } from '../../src/kafka/message-reader.js';
 import { forgetRefusedToken } from '../../src/kafka/sasl.js';
+import { TopicCluster } from '../../src/kafka/topic-cluster.js';
+import {
+  type MessageVisitor,
+  type Positions,
+  type TopicFacts,
+  TopicReader,
+  TopicReplaced,
+} from '../../src/kafka/topic-reader.js';
 import type { Intake, Receiver } from '../../src/pipeline/contracts.js';
 import { milliseconds } from '../../src/support/config.js';
-import { deferred, unlessAborted, within } from '../../src/support/deadline.js';
+import { unlessAborted, within } from '../../src/support/deadline.js';
 import { ignore, messageOf } from '../../src/support/errors.js';
 import { acceptPatiently } from '../retry.js';
-import { Overtaken } from './overtaken.js';
+import { GroupMember } from './group-member.js';
 
-const REJOIN_MS = 1000;
-const LEAVE_MS = 2000;
+const RETRY_MS = 1000;
+const LEAVE_MS = 1000;
+/** How long it takes at most to see a new partition. */
+const REFRESH_MS = 2000;
+
+const placeOf = ({ partition, offset }: TopicMessage): string => `partition ${partition}, offset ${offset}`;
 
 export const kafkaReceiverSchema = connectionSchema.extend({
   topic: topicSchema,
@@ -30,17 +40,17 @@ export const kafkaReceiverSchema = connectionSchema.extend({
 /** A member of a consumer group. It commits an offset only after the pipelines have all that is before it. */
 export class KafkaReceiver implements Receiver {
   readonly #stop = new AbortController();
-  readonly #reader: MessageReader;
+  readonly #messages: MessageReader;
   #running: Promise<void> | undefined;
   #hasTakenRecords = false;
+  /** The topic as it was last read, and how many offsets of our partitions were known to be unread. */
+  #lastSeen: { topicId: string | undefined; unread: number } | undefined;
 
   constructor(private readonly config: z.output<typeof kafkaReceiverSchema>) {
-    this.#reader = new MessageReader(config.registry);
+    this.#messages = new MessageReader(config.registry);
   }
 
   async start(intake: Intake): Promise<void> {
-    registerCodecs();
-    quietIdleConnections();
     this.#running = this.#run(intake);
   }
 
@@ -51,13 +61,15 @@ export class KafkaReceiver implements Receiver {
 
   async #run(intake: Intake): Promise<void> {
     const { signal } = this.#stop;
-    while (!signal.aborted) {
+    for (let failures = 0; !signal.aborted; failures++) {
       await this.#consume(intake).catch((error) => {
         forgetRefusedToken(this.config, error);
-        if (!signal.aborted)
+        // A cluster makes its coordinator when its first group asks for one.
+        const isExpected = error instanceof TopicReplaced || (failures < 3 && isCoordinatorNotReady(error));
+        if (!signal.aborted && !isExpected)
           this.#cannotRead(intake, `${explain(error, this.config, this.config.topic).message}; it tries again`);
       });
-      await sleep(REJOIN_MS, undefined, { signal }).catch(ignore);
+      await sleep(RETRY_MS, undefined, { signal }).catch(ignore);
     }
   }
 
@@ -67,82 +79,110 @@ export class KafkaReceiver implements Receiver {
     if (this.#hasTakenRecords) intake.stall();
   }
 
-  /** Runs until the consumer fails or the receiver stops. */
+  /** Runs on one set of connections, until something fails or the receiver stops. */
   async #consume(intake: Intake): Promise<void> {
-    const { topic, groupId, sessionTimeoutMs, brokers } = this.config;
-    const client = new KafkaClient(this.config, Math.max(3, brokers.length));
-    const consumer = client.own(
-      client.kafka.consumer({
-        groupId,
-        sessionTimeout: sessionTimeoutMs,
-        heartbeatInterval: 1000,
-        allowAutoTopicCreation: false,
-        maxWaitTimeInMs: 250,
-        maxBytes: 4 * 2 ** 20,
-        retry: { restartOnFailure: async () => false },
-      }),
-    );
-    const [crashed, over] = [deferred(), new AbortController()];
-    crashed.promise.catch(ignore);
-    consumer.on(consumer.events.CRASH, ({ payload }) => crashed.reject(payload.error));
-    const join = async (): Promise<void> => {
-      const overtaken = new Overtaken(client.own(client.kafka.admin()), groupId);
-      await overtaken.start(topic);
-      await consumer.connect();
-      await consumer.subscribe({ topic, fromBeginning: true });
-      const eachBatch = async (payload: EachBatchPayload): Promise<void> => {
-        const missed = await overtaken.before(payload.batch);
-        if (missed > 0)
-          intake.lose(missed, `the topic's retention removed them from partition ${payload.batch.partition}`);
-        await this.#take(payload, consumer, intake, over.signal);
-      };
-      await consumer.run({ autoCommit: false, eachBatch });
-      await crashed.promise;
+    const { signal } = this.#stop;
+    const client = new KafkaClient(this.config, Math.max(3, this.config.brokers.length));
+    const cluster = client.own(new TopicCluster(client.kafka, this.config.topic));
+    const member = new GroupMember(client.kafka, cluster, this.config);
+    const readAssignments = async (): Promise<void> => {
+      while (!signal.aborted) {
+        await this.#readAssignment(new TopicReader(cluster), member, intake).catch((error) => {
+          if (!isRebalancing(error)) throw error;
+        });
+      }
     };
+    const reading = readAssignments();
     try {
-      await unlessAborted(join(), this.#stop.signal);
+      await unlessAborted(reading, signal);
     } finally {
-      over.abort();
-      // Leaving the group hands the partitions on at once.
-      await within(consumer.disconnect(), LEAVE_MS).catch(ignore);
+      // At a stop, what has been taken is committed first.
+      await within(reading, LEAVE_MS).catch(ignore);
+      await within(member.leave(), LEAVE_MS).catch(ignore);
       await within(client.close(), LEAVE_MS).catch(ignore);
     }
   }
 
-  async #take(
-    { batch, heartbeat }: EachBatchPayload,
-    consumer: Consumer,
-    intake: Intake,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { topic, partition, messages } = batch;
-    const placeOf = (offset: string | undefined): string => `partition ${partition}, offset ${offset}`;
-    // A member that waits for room, or for the registry, is still alive.
-    const beating = setInterval(() => heartbeat().catch(ignore), 1000);
-    try {
-      const [records, offsets]: [unknown[], (string | undefined)[]] = [[], []];
-      for (const [index, read] of (await this.#readPatiently(batch, intake, signal)).entries()) {
-        if (read.problem !== undefined) intake.refuse(placeOf(messages[index]?.offset), read.problem);
-        else {
-          records.push(read.value);
-          offsets.push(messages[index]?.offset);
-        }
+  /** Joins the group, and reads our partitions until they must be shared out anew. */
+  async #readAssignment(reader: TopicReader, member: GroupMember, intake: Intake): Promise<void> {
+    const topic = await reader.open();
+    const isReplacement = this.#countLossWithTopic(topic, intake);
+    const assignment = await member.join();
+    const signal = AbortSignal.any([this.#stop.signal, assignment.signal]);
+    const known = await member.positions(await reader.refresh());
+    const unknown = assignment.partitions.filter((partition) => !known.has(partition));
+    const starts = await reader.offsetsAt('start', isReplacement ? [] : unknown);
+    const positions: Positions = new Map(
+      assignment.partitions.map((partition) => [partition, known.get(partition) ?? starts.get(partition) ?? 0]),
+    );
+    // The first positions are committed too. Otherwise nothing would show what retention removes before the next start.
+    const committed: Positions = new Map();
+    const commit = async (): Promise<void> => {
+      const moved = new Map([...positions].filter(([partition, offset]) => committed.get(partition) !== offset));
+      if (moved.size > 0) await member.commit(moved, topic);
+      for (const [partition, offset] of moved) committed.set(partition, offset);
+    };
+    await commit();
+
+    const visitor = this.#visitor(intake, signal);
+    for (let refreshAt = performance.now() + REFRESH_MS; !signal.aborted; await commit()) {
+      try {
+        await reader.readOnce(positions, visitor);
+      } catch (error) {
+        if (!signal.aborted) throw error;
+      } finally {
+        if (reader.ends.size > 0) this.#lastSeen = { topicId: topic.id, unread: reader.countUnread(positions) };
       }
-      await acceptPatiently(intake, { records, placeOf: (index) => placeOf(offsets[index]) }, signal);
-      this.#hasTakenRecords ||= records.length > 0;
-    } finally {
-      clearInterval(beating);
+      if (performance.now() < refreshAt) continue;
+      refreshAt = performance.now() + REFRESH_MS;
+      if ((await reader.refresh()).leaders.length !== topic.leaders.length) return commit();
     }
-    await consumer.commitOffsets([{ topic, partition, offset: String(Number(batch.lastOffset()) + 1) }]);
+    assignment.signal.throwIfAborted();
   }
 
-  async #readPatiently({ partition, messages }: Batch, intake: Intake, signal: AbortSignal): Promise<Read[]> {
+  /** Gives whether the topic has replaced the one that was read before. */
+  #countLossWithTopic({ id }: TopicFacts, intake: Intake): boolean {
+    const { topicId, unread = 0 } = this.#lastSeen ?? {};
+    if (id === undefined || topicId === undefined || topicId === id) return false;
+    this.#lastSeen = { topicId: id, unread: 0 };
+    const cause = `the topic "${this.config.topic}" was deleted and made again`;
+    if (unread > 0) intake.lose(unread, cause);
+    intake.warn(`${cause}. It reads the new one from its start; what the old one got after the last fetch is lost`);
+    return true;
+  }
+
+  #visitor(intake: Intake, signal: AbortSignal): MessageVisitor {
+    return {
+      visit: (messages) => this.#take(messages, intake, signal),
+      miss: (partition, count) => intake.lose(count, `the topic's retention removed them from partition ${partition}`),
+      rewind: (partition) =>
+        intake.warn(`partition ${partition} is shorter than what was read of it, so it is read again from its start`),
+    };
+  }
+
+  async #take(messages: TopicMessage[], intake: Intake, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const records: unknown[] = [];
+    const sources: TopicMessage[] = [];
+    for (const [index, read] of (await this.#readPatiently(messages, intake, signal)).entries()) {
+      const message = messages[index] as TopicMessage;
+      if (read.problem !== undefined) intake.refuse(placeOf(message), read.problem);
+      else {
+        records.push(read.value);
+        sources.push(message);
+      }
+    }
+    await acceptPatiently(intake, { records, placeOf: (index) => placeOf(sources[index] as TopicMessage) }, signal);
+    this.#hasTakenRecords ||= records.length > 0;
+  }
+
+  async #readPatiently(messages: TopicMessage[], intake: Intake, signal: AbortSignal): Promise<Read[]> {
     for (;;) {
       try {
-        return await this.#reader.read(messages);
+        return await this.#messages.read(messages);
       } catch (error) {
-        this.#cannotRead(intake, `waits at partition ${partition}, offset ${messages[0]?.offset}: ${messageOf(error)}`);
-        await sleep(REJOIN_MS, undefined, { signal });
+        this.#cannotRead(intake, `waits at ${placeOf(messages[0] as TopicMessage)}: ${messageOf(error)}`);
+        await sleep(RETRY_MS, undefined, { signal });
       }
     }
   }

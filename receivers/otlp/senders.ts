@@ -56,7 +56,8 @@ export class Senders {
     for (const token of [...auth.tokens, ...tokensIn(auth.tokensFile)]) this.#byToken.set(digest(token), 'unnamed');
     for (const [name, { token, tokensFile, certificate, facts }] of Object.entries(auth.senders)) {
       const where = `auth.senders.${name}`;
-      const sender = { facts: { ...facts, sender: name }, certificate };
+      const sender = { facts: { ...facts, sender: name } as Facts, certificate };
+      if (facts.tenant !== undefined) sender.facts.session_scope = 'tenant';
       const claim = (owners: Map<string, Owner>, credential: string, kind: string): void => {
         const isDisputed = (owners.get(credential) ?? sender) !== sender;
         if (isDisputed) this.clashes.push(`${where}: another sender has its ${kind}`);

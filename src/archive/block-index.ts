@@ -10,6 +10,7 @@ import { hash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { headingReader } from '../formats/avro.js';
 import { readRfc3339, readRfc3339Loosely, type Times } from '../record/time.js';
+import type { FactName } from '../record/types.js';
 
 const AT = { bytes: 0, count: 4, earliest: 8, latest: 16, hash: 24, keyCount: 56, keys: 60 } as const;
 const KEY_BYTES = 4;
@@ -24,10 +25,15 @@ export interface Row {
   encoded: Buffer;
 }
 
-export const headingReaderFor = headingReader(
-  ['id', 'observed_at'],
-  ['interception_point', 'session_id', 'sequence', 'timestamp', 'trace'],
-);
+const RECORD_MEMBERS = ['interception_point', 'session_id', 'sequence', 'timestamp', 'trace'] as const;
+
+export const headingReaderFor = headingReader(['id', 'observed_at'], [...RECORD_MEMBERS]);
+const headingAndFactsReaderFor = headingReader(['id', 'observed_at', 'facts'], [...RECORD_MEMBERS]);
+
+/** The reader of all that says which session an entry is of. Facts are slow to read, and most blocks need none. */
+export const sessionReaderFor = (entries: Buffer): typeof headingReaderFor =>
+  entries.includes('session_scope' satisfies FactName) ? headingAndFactsReaderFor : headingReaderFor;
+
 export type Heading = ReturnType<ReturnType<typeof headingReaderFor>>['value'];
 
 /** The time that format 1 gives an entry. It takes any spelling but RFC 3339 for no time at all. */

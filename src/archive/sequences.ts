@@ -5,11 +5,12 @@ import { join } from 'node:path';
 import {
   beginsRun,
   hashNumber,
+  type InSession,
   isDuplicate,
   isGap,
   isNumbered,
   type Likeness,
-  nameNumber,
+  sessionNumber,
 } from '../record/sequence.js';
 import { Scratch } from '../support/scratch.js';
 import type { Heading } from './block-index.js';
@@ -43,11 +44,12 @@ export class SequenceCheck {
   }
 
   /** `likeness` is for a check that compares records. */
-  add({ id, record }: Heading, place: number, likeness?: Likeness): void {
+  add(entry: Heading & InSession, place: number, likeness?: Likeness): void {
+    const { id, record } = entry;
     if (!isNumbered(record)) return;
     const { sequence } = record;
     const role = beginsRun(record) ? ROLE.startup : ROLE.plain;
-    const row = [nameNumber(record.session_id), sequence, hashNumber(id), place * 4 + role];
+    const row = [sessionNumber(entry), sequence, hashNumber(id), place * 4 + role];
     if (likeness) row.push(likeness.content, likeness.key);
     const run = Math.floor(sequence / RUN);
     this.#put(run, row);

@@ -3,7 +3,7 @@ import { entryReader } from '../formats/avro.js';
 import { hashNumber, type Likeness, likenessOf } from '../record/sequence.js';
 import type { Entry } from '../record/types.js';
 import type { Archive } from './archive.js';
-import { type Heading, headingReaderFor, RowBuilder } from './block-index.js';
+import { type Heading, headingReaderFor, RowBuilder, sessionReaderFor } from './block-index.js';
 import { blocksOf, forEachEntry } from './blocks.js';
 import { type Checkpoint, Damage, parseCheckpoint, type Segment } from './checkpoint.js';
 import type { PublicKey } from './keys.js';
@@ -71,7 +71,7 @@ async function checkSegment(
   let isRead = false;
   for await (const block of blocksOf(archive, segment)) {
     const row = new RowBuilder(segment.format);
-    forEachEntry(block, headingReaderFor, (heading, place, start, end) => {
+    forEachEntry(block, sessionReaderFor(block.entries), (heading, place, start, end) => {
       leaves.add(leafHash(block.entries, start, end));
       row.add(heading);
       sequences.add(heading, place);

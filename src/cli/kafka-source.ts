@@ -60,6 +60,8 @@ export async function kafkaSource(url: string, options: { config?: string; regis
         start: (offsets) => {
           total = offsets || 1;
         },
+        miss: (partition, count) =>
+          refuse(`${count} messages of partition ${partition}: retention has just removed them`),
         visit: async (messages) => {
           const entries: Entry[] = [];
           for (const [index, found] of (await reader.read(messages)).entries()) {

@@ -36,7 +36,6 @@ async function readPublished(place: string, configPath: string | undefined): Pro
   const { connection, topic } = await topicAt(place, configPath);
   const published: Published[] = [];
   await readTopic(connection, topic, {
-    start() {},
     async visit(messages) {
       for (const { partition, offset, value } of messages)
         published.push({ name: `the checkpoint at partition ${partition}, offset ${offset}`, note: String(value) });

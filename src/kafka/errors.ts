@@ -43,6 +43,20 @@ export function isMissingTopic(error: unknown): boolean {
   return rootOf(error).type === 'UNKNOWN_TOPIC_OR_PARTITION';
 }
 
+export const isOffsetOutOfRange = (error: unknown): boolean => rootOf(error).type === 'OFFSET_OUT_OF_RANGE';
+
+/** The broker that was asked does not lead the partition, or not yet. */
+export function isLeaderStale(error: unknown): boolean {
+  const { type = '' } = rootOf(error);
+  return isMissingTopic(error) || /LEADER|OFFSET_NOT_AVAILABLE|KAFKA_STORAGE_ERROR/.test(type);
+}
+
+/** The group's partitions are being shared out anew, and the member must join again. */
+export function isRebalancing(error: unknown): boolean {
+  const { type = '' } = rootOf(error);
+  return ['REBALANCE_IN_PROGRESS', 'ILLEGAL_GENERATION', 'UNKNOWN_MEMBER_ID'].includes(type);
+}
+
 /** A broker answers so for a moment after it starts, after a leader moves, and when a cluster's first group is made. */
 export function isCoordinatorNotReady(error: unknown): boolean {
   const { type, name } = rootOf(error);
@@ -59,7 +73,7 @@ export function explain(error: unknown, { brokers, sasl }: KafkaConnection, topi
   if (isMissingTopic(error)) {
     text = `the topic "${topic}" does not exist, or is still being made: create it, or correct its name`;
   } else if (type?.endsWith('AUTHORIZATION_FAILED')) {
-    const operations = 'WRITE on it to send, or READ on it and on the groups verdictlog-* to read';
+    const operations = 'WRITE on it to send, or READ on it to read, and for a receiver on its group too';
     text = `an ACL denies ${sasl && 'username' in sasl ? `"${sasl.username}"` : 'this client'} the topic "${topic}" (${type}): grant ${operations}`;
   } else if (isAuthenticationRefused(error)) {
     text = `authentication failed: check the mechanism, and the username and password or the token, under sasl (${message})`;

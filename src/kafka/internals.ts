@@ -1,17 +1,27 @@
 /** All that we use of kafkajs beyond its public interface, which is why its version is pinned. */
-import type { Broker, Cluster, Kafka } from 'kafkajs';
+import kafkajs, { type Broker, type Cluster, type Kafka } from 'kafkajs';
+import ConsumerGroup from 'kafkajs/src/consumer/consumerGroup.js';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
+import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
 import errors from 'kafkajs/src/protocol/error.js';
 import crc32cOf from 'kafkajs/src/protocol/recordBatch/crc32C/index.js';
+import FETCH from 'kafkajs/src/protocol/requests/fetch/index.js';
 import PRODUCE from 'kafkajs/src/protocol/requests/produce/index.js';
+import { ignore } from '../support/errors.js';
 
-const PRODUCE_API_KEY = 0;
+export { type ConsumerGroup, Decoder, Encoder };
+
+export const API_KEYS = { produce: 0, fetch: 1, metadata: 3 } as const;
 const ALL_REPLICAS = -1;
 /** Room for a request's own fields and its topic's name, and for a partition's number and length. */
 const FRAMING_BYTES = { request: 300, partition: 8 } as const;
 
 export const crc32c: (bytes: Buffer) => number = crc32cOf;
+
+/** The error for a code in a broker's answer, or `undefined` for success. */
+export const errorOfCode = (code: number): Error | undefined =>
+  code === 0 ? undefined : errors.createErrorFromCode(code);
 
 export interface PartitionBatch {
   partition: number;
@@ -23,9 +33,17 @@ interface ProduceAnswer {
   topics: { partitions: { partition: number; errorCode: number }[] }[];
 }
 
+export interface Request {
+  apiKey: number;
+  apiVersion: number;
+  encode(): Promise<Encoder>;
+}
+
 export interface BrokerInternals extends Broker {
-  lookupRequest(apiKey: number, definition: object): (options: object) => { request: object; response: object };
-  connectionPool: { send(exchange: object): Promise<ProduceAnswer> };
+  /** By API key, the versions that the broker has. */
+  versions: Record<number, { maxVersion: number } | undefined>;
+  lookupRequest(apiKey: number, definition: object): (options: object) => { request: Request; response: object };
+  connectionPool: { send<Answer>(exchange: object): Promise<Answer> };
   initProducerId(options: { transactionTimeout: number }): Promise<{ producerId: string; producerEpoch: number }>;
   describeConfigs(options: {
     resources: { type: number; name: string; configNames: string[] }[];
@@ -64,18 +82,49 @@ export async function produce(
     for (const { partition, bytes } of batches) body.writeInt32(partition).writeBytes(bytes);
     return body;
   };
-  const { request, response } = broker.lookupRequest(PRODUCE_API_KEY, PRODUCE)({ acks: ALL_REPLICAS, topicData: [] });
-  const { topics } = await broker.connectionPool.send({
+  const { request, response } = broker.lookupRequest(API_KEYS.produce, PRODUCE)({ acks: ALL_REPLICAS, topicData: [] });
+  const { topics } = await broker.connectionPool.send<ProduceAnswer>({
     request: { ...request, encode },
     response: { ...response, parse: (answer: ProduceAnswer) => answer },
   });
   const answers = topics.flatMap(({ partitions }) => partitions);
-  return new Map(
-    answers.map(({ partition, errorCode }) => [
-      partition,
-      errorCode === 0 ? undefined : errors.createErrorFromCode(errorCode),
-    ]),
-  );
+  return new Map(answers.map(({ partition, errorCode }) => [partition, errorOfCode(errorCode)]));
+}
+
+/** A fetch of committed messages, in the newest version that both sides have. */
+export function fetchRequest(broker: BrokerInternals, options: object): Request {
+  return broker.lookupRequest(API_KEYS.fetch, FETCH)({ minBytes: 1, ...options }).request;
+}
+
+/** Sends a request, and reads its answer with `read` in place of kafkajs's decoder. */
+export function exchange<Answer>(
+  broker: BrokerInternals,
+  request: Request,
+  read: (answer: Decoder) => Answer,
+): Promise<Answer> {
+  const response = { decode: (bytes: Buffer) => new Decoder(bytes), parse: read };
+  return broker.connectionPool.send({ request, response });
+}
+
+/** The part of kafkajs's consumer that joins a group and stays in it. It fetches and commits nothing by itself. */
+export function createConsumerGroup(
+  kafka: Kafka,
+  cluster: Cluster,
+  { groupId, topic, sessionTimeoutMs }: { groupId: string; topic: string; sessionTimeoutMs: number },
+): ConsumerGroup {
+  const logger = kafka.logger();
+  return new ConsumerGroup({
+    cluster,
+    groupId,
+    logger,
+    topics: [topic],
+    topicConfigurations: {},
+    instrumentationEmitter: { emit: ignore },
+    assigners: [kafkajs.PartitionAssigners.roundRobin({ cluster, groupId, logger })],
+    sessionTimeout: sessionTimeoutMs,
+    rebalanceTimeout: 60_000,
+    retry: { retries: 5, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 },
+  });
 }
 
 const { scheduleCheckPendingRequests } = RequestQueue.prototype;

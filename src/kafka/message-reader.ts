@@ -4,6 +4,7 @@ import { AVRO_HEADER_BYTES, isSingleObject } from '../formats/avro-schema.js';
 import { parseJson } from '../record/json.js';
 import { messageOf } from '../support/errors.js';
 import type { RegistryConfig } from './config.js';
+import { MAX_MESSAGE_BYTES, type TopicMessage } from './fetched-batches.js';
 import { FRAME_BYTES, framedId, isFramed, SchemaRegistry } from './registry.js';
 
 /** What a message holds, unchecked, or why it holds nothing. A problem quotes none of it. */
@@ -29,13 +30,14 @@ export class MessageReader {
   }
 
   /** Rejects on what an operator can mend, such as a registry that is down. The caller must then pass over nothing. */
-  async read(messages: readonly { value: Buffer | null }[]): Promise<Read[]> {
+  async read(messages: readonly TopicMessage[]): Promise<Read[]> {
     const unknown = new Map<number, Buffer>();
     for (const { value } of messages)
       if (value && isFramed(value) && !this.#readers.has(framedId(value)) && looksLikeOurs(value.subarray(FRAME_BYTES)))
         unknown.set(framedId(value), value.subarray(FRAME_BYTES));
     for (const [id, body] of unknown) await this.#learn(id, body);
-    return messages.map(({ value }) => {
+    return messages.map(({ value, isTooLarge }) => {
+      if (isTooLarge) return { problem: `it is larger than ${MAX_MESSAGE_BYTES} bytes` };
       try {
         return { value: this.#decode(value ?? Buffer.alloc(0)) };
       } catch (error) {

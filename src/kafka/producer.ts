@@ -3,14 +3,9 @@ import kafkajs from 'kafkajs';
 import { KafkaClient } from './client.js';
 import type { KafkaConnection } from './config.js';
 import { isCoordinatorNotReady, isMissingTopic, isNotOffered } from './errors.js';
-import {
-  type BrokerInternals,
-  type ClusterInternals,
-  createCluster,
-  type PartitionBatch,
-  produce,
-} from './internals.js';
+import { type PartitionBatch, produce } from './internals.js';
 import { type BatchIdentity, encodeRecordBatch, type KafkaRecord } from './record-batch.js';
+import { TopicCluster } from './topic-cluster.js';
 
 const PAUSE_MS = 50;
 
@@ -25,39 +20,32 @@ export interface OutgoingBatch {
 /** The requests that writing to one topic needs. It never retries a write; after a failure it is closed and replaced. */
 export class TopicProducer {
   readonly #client: KafkaClient;
-  readonly #cluster: ClusterInternals;
-  #connected: Promise<void> | undefined;
+  readonly #cluster: TopicCluster;
 
   constructor(
     private readonly connection: KafkaConnection,
     private readonly topic: string,
   ) {
     this.#client = new KafkaClient(connection, 0);
-    this.#cluster = this.#client.own(createCluster(this.#client.kafka));
+    this.#cluster = this.#client.own(new TopicCluster(this.#client.kafka, topic));
   }
 
   /** Asks the cluster, and gives the id of each partition's leader, by the partition's number. */
   async findLeaders(createTopic: boolean): Promise<number[]> {
-    this.#connected ??= this.#cluster.connect();
-    await this.#connected;
     try {
-      this.#cluster.targetTopics.add(this.topic);
-      await this.#cluster.refreshMetadata();
+      return await this.#cluster.findLeaders();
     } catch (error) {
       if (!createTopic || !isMissingTopic(error)) throw error;
       await this.#createTopic();
-      return this.findLeaders(false);
+      return this.#cluster.findLeaders();
     }
-    const partitions = this.#cluster.findTopicPartitionMetadata(this.topic);
-    if (partitions.length === 0) throw new Error(`Kafka names no partitions of the topic "${this.topic}"`);
-    return partitions.toSorted((a, b) => a.partitionId - b.partitionId).map(({ leader }) => leader);
   }
 
   /** The topic's `cleanup.policy`, or `undefined` if the broker will not say. */
   async cleanupPolicy(brokerId: number): Promise<string | undefined> {
     const name = 'cleanup.policy';
     const resources = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: this.topic, configNames: [name] }];
-    const broker = await this.#broker(brokerId);
+    const broker = await this.#cluster.broker(brokerId);
     try {
       const answer = await broker.describeConfigs({ resources });
       const entries = answer.resources.flatMap(({ configEntries }) => configEntries);
@@ -70,7 +58,7 @@ export class TopicProducer {
 
   /** `undefined` if the broker gives this client none. One that has just started needs a moment. */
   async newProducerId(brokerId: number): Promise<ProducerId | undefined> {
-    const broker = await this.#broker(brokerId);
+    const broker = await this.#cluster.broker(brokerId);
     const giveUpAt = performance.now() + this.connection.timeoutMs;
     for (;;) {
       try {
@@ -89,7 +77,7 @@ export class TopicProducer {
    * it, and otherwise the broker's error. If it rejects, any of the batches may have been stored.
    */
   async send(leader: number, batches: readonly OutgoingBatch[]): Promise<(Error | undefined)[]> {
-    const broker = await this.#broker(leader);
+    const broker = await this.#cluster.broker(leader);
     const encoded = batches.map(
       ({ partition, records, identity }): PartitionBatch => ({
         partition,
@@ -106,11 +94,6 @@ export class TopicProducer {
 
   close(): Promise<void> {
     return this.#client.close();
-  }
-
-  async #broker(id: number): Promise<BrokerInternals> {
-    if (id < 0) throw new Error(`a partition of the topic "${this.topic}" has no leader`);
-    return (await this.#cluster.findBroker({ nodeId: String(id) })) as BrokerInternals;
   }
 
   async #createTopic(): Promise<void> {

@@ -17,13 +17,14 @@ export interface BatchIdentity {
 
 export const NO_IDENTITY: BatchIdentity = { producerId: -1n, producerEpoch: -1, firstSequence: -1 };
 
-/** Where the header's fields are. Those that are not named stay zero: the offset, the leader's epoch, the attributes. */
-const AT = {
+/** Where the header's fields are. A producer leaves the offset, the leader's epoch and the attributes zero. */
+export const BATCH_FIELDS = {
+  firstOffset: 0,
   length: 8,
   afterLength: 12,
   magic: 16,
   checksum: 17,
-  checked: 21,
+  attributes: 21,
   lastOffsetDelta: 23,
   firstTimestamp: 27,
   maxTimestamp: 35,
@@ -33,7 +34,7 @@ const AT = {
   count: 57,
 } as const;
 export const BATCH_HEADER_BYTES = 61;
-const MAGIC = 2;
+export const BATCH_FORMAT = 2;
 const HEADER_NAME = Buffer.from('traceparent');
 const MAX_VARINT_BYTES = 5;
 
@@ -89,15 +90,15 @@ export function encodeRecordBatch(records: readonly KafkaRecord[], identity: Bat
     at += target.write(traceparent, at, 'latin1');
   }
   const batch = target.subarray(0, at);
-  batch.writeInt32BE(at - AT.afterLength, AT.length);
-  batch.writeInt8(MAGIC, AT.magic);
-  batch.writeInt32BE(records.length - 1, AT.lastOffsetDelta);
-  batch.writeBigInt64BE(BigInt(timestamp), AT.firstTimestamp);
-  batch.writeBigInt64BE(BigInt(timestamp), AT.maxTimestamp);
-  batch.writeBigInt64BE(identity.producerId, AT.producerId);
-  batch.writeInt16BE(identity.producerEpoch, AT.producerEpoch);
-  batch.writeInt32BE(identity.firstSequence, AT.firstSequence);
-  batch.writeInt32BE(records.length, AT.count);
-  batch.writeUInt32BE(crc32c(batch.subarray(AT.checked)), AT.checksum);
+  batch.writeInt32BE(at - BATCH_FIELDS.afterLength, BATCH_FIELDS.length);
+  batch.writeInt8(BATCH_FORMAT, BATCH_FIELDS.magic);
+  batch.writeInt32BE(records.length - 1, BATCH_FIELDS.lastOffsetDelta);
+  batch.writeBigInt64BE(BigInt(timestamp), BATCH_FIELDS.firstTimestamp);
+  batch.writeBigInt64BE(BigInt(timestamp), BATCH_FIELDS.maxTimestamp);
+  batch.writeBigInt64BE(identity.producerId, BATCH_FIELDS.producerId);
+  batch.writeInt16BE(identity.producerEpoch, BATCH_FIELDS.producerEpoch);
+  batch.writeInt32BE(identity.firstSequence, BATCH_FIELDS.firstSequence);
+  batch.writeInt32BE(records.length, BATCH_FIELDS.count);
+  batch.writeUInt32BE(crc32c(batch.subarray(BATCH_FIELDS.attributes)), BATCH_FIELDS.checksum);
   return batch;
 }

@@ -32,6 +32,7 @@ export const FACT_NAMES = [
   'policy_version',
   'claimed_id',
   'sender',
+  'session_scope',
 ] as const;
 
 export type InterceptionPoint = (typeof INTERCEPTION_POINTS)[number];

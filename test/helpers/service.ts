@@ -10,8 +10,8 @@ export const address = async () => `127.0.0.1:${await freePort()}`;
 export const eventually = (check, timeout = 15_000) => vi.waitFor(check, { timeout, interval: 20 });
 
 /** Starts `run` on a config in `cwd`, and resolves when it is ready. `via` is a command that execs the rest. */
-export async function runService(cwd, { via = [], env, config = 'config.yaml' } = {}) {
-  const [command, ...args] = [...via, process.execPath, CLI, 'run', '--config', config];
+export async function runService(cwd, { via = [], node = [process.execPath], env, config = 'config.yaml' } = {}) {
+  const [command, ...args] = [...via, ...node, CLI, 'run', '--config', config];
   const running = start(command, args, { cwd, env });
   await eventually(() => expect(running.output.stderr).toContain('"msg":"ready"'));
   const end = (signal) => running.child.kill(signal) && running.ended;

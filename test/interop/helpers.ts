@@ -62,7 +62,7 @@ export async function produce({ client }, topic, messages) {
 export async function valuesIn({ brokers }, topic) {
   const values = [];
   const visit = async (messages) => void values.push(...messages.map(({ value }) => value));
-  await readTopic(connectionSchema.parse({ brokers }), topic, { start() {}, visit });
+  await readTopic(connectionSchema.parse({ brokers }), topic, { visit });
   return values;
 }
 

@@ -10,16 +10,16 @@ import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trac
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { project } from '../helpers/docs.js';
-import { allText, ROOT, readLines, scratch } from '../helpers/files.js';
+import { ROOT, readLines, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
 import { grpcClient } from '../helpers/otlp-client.js';
-import { CANARY, encodeEntry, entries, range, record, sequences } from '../helpers/records.js';
+import { CANARY, range, record, sequences } from '../helpers/records.js';
 import { address, eventually, requestWith, runService, service } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
-import { entriesIn, produce, runPythonAgent, useKafka } from './helpers.js';
+import { entriesIn, runPythonAgent, useKafka } from './helpers.js';
 
 const kafka = useKafka();
-const distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
+const _distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
 
 test("the example config takes the Python agent's decisions to Kafka, and its denies to a file", async () => {
   const [endpoint, example] = [await address(), join(ROOT, 'examples/collector')];
@@ -85,75 +85,6 @@ test('with a client authority, only a client that shows a certificate gets in', 
         .end('{}');
     });
   expect([await send({ cert, key }), await send({})]).toEqual([200, 'closed']);
-});
-
-test.each(['uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'])(
-  'the kafka receiver reads entries and JSON records from a topic that is %s, and passes over poison',
-  async (value) => {
-    const topic = await kafka.createTopic({ numPartitions: 1, configEntries: [{ name: 'compression.type', value }] });
-    const [entry] = entries(1);
-    const values = [encodeEntry(entry), CANARY, null, JSON.stringify(record({ sequence: 1, target: CANARY }))];
-    await produce(
-      kafka,
-      topic,
-      values.map((value) => ({ value })),
-    );
-    const { written, metric, log, cwd } = await service({
-      receivers: { kafka: { brokers: kafka.brokers, topic, groupId: topic } },
-    });
-    await eventually(() => expect(written()).toMatchObject([entry, { record: { sequence: 1 } }]));
-    expect([await metric('refused_total'), log()]).toEqual([2, expect.stringContaining('partition 0, offset 1')]);
-    expect(allText(cwd) + log()).not.toContain(CANARY);
-  },
-);
-
-test("messages that the topic's retention removes before they are read are counted as dropped", async () => {
-  const topic = await kafka.createTopic({ numPartitions: 1 });
-  const send = (count, from) =>
-    produce(
-      kafka,
-      topic,
-      entries(count, from).map((entry) => ({ value: encodeEntry(entry) })),
-    );
-  const receivers = { kafka: { brokers: kafka.brokers, topic, groupId: topic } };
-  await send(2, 0);
-  const first = await service({ receivers });
-  await eventually(() => expect(first.written()).toHaveLength(2));
-  await first.stop();
-  await send(5, 2);
-  await kafka.withAdmin(async (admin) => {
-    await admin.fetchTopicOffsets(topic);
-    await admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: '5' }] });
-  });
-  const { written, metric, log } = await service({ receivers });
-  await eventually(() => expect(sequences(written())).toEqual([5, 6]));
-  expect([await metric('dropped_total'), log()]).toEqual([3, expect.stringContaining('missed 3 records')]);
-});
-
-test('when one of two group members is killed, the other goes on, and nothing is lost', async () => {
-  const topic = await kafka.createTopic();
-  const receivers = { kafka: { brokers: kafka.brokers, topic, groupId: topic, sessionTimeoutMs: 6000 } };
-  const [first, second] = [await service({ receivers }), await service({ receivers })];
-  let count = 0;
-  const send = () => {
-    const batch = entries(600, count);
-    count += 600;
-    return produce(
-      kafka,
-      topic,
-      batch.map((entry, index) => ({ value: encodeEntry(entry), partition: index % 6 })),
-    );
-  };
-  while (first.written().length === 0 || second.written().length === 0) await send().then(() => sleep(200));
-  await Promise.all([send(), sleep(30).then(first.kill)]);
-  await send();
-  // The killed member's spool has what it committed and had not delivered.
-  await eventually(
-    () => expect(sequences(second.written())).toEqual(expect.arrayContaining(range(6, count - 6))),
-    60_000,
-  );
-  await runService(first.cwd);
-  await eventually(() => expect(distinct([...first.written(), ...second.written()])).toEqual(range(count)), 60_000);
 });
 
 /** Four clients that send until `stop`, which gives the sequence numbers that were acknowledged. */

@@ -8,6 +8,7 @@ import { Senders } from '../../receivers/otlp/senders.js';
 import { scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
 import { grpcClient } from '../helpers/otlp-client.js';
+import { cli } from '../helpers/processes.js';
 import { record } from '../helpers/records.js';
 import { attribute, eventually, requestWith, service, spanWith } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
@@ -43,10 +44,43 @@ test("a token's facts overrule the claims, in entries and on spans, over both pr
   expect((await call(forged(), { token: 'secret-c' })).code).toBe(Code.UNAUTHENTICATED);
   expect((await call(forged())).code).toBe(Code.UNAUTHENTICATED);
   await post(forged(), bearer('secret-b'));
-  const bound = { tenant: 'acme', service: 'support', sender: 'acme', tool: 'lookup' };
+  const bound = { tenant: 'acme', service: 'support', sender: 'acme', session_scope: 'tenant', tool: 'lookup' };
   const unnamed = { tenant: 'victim', service: 'victim', tool: 'lookup' };
   await eventually(() => expect(written().map(({ facts }) => facts)).toEqual([bound, bound, unnamed]));
   expect(log()).not.toContain('secret-');
+});
+
+test('two tenants with one session id have two sessions, live and in the archive', async () => {
+  const cwd = scratch();
+  await cli(['keygen', 'signing.key'], { cwd });
+  const senders = Object.fromEntries(
+    ['acme', 'globex'].map((tenant) => [tenant, { token: tenant, facts: { tenant } }]),
+  );
+  const audit = { receivers: ['otlp'], exporters: ['archive'], watch: { wholeSessions: true, lateMs: 50 } };
+  const { post, metric, stop } = await service({
+    cwd,
+    otlp: { auth: { senders } },
+    exporters: { archive: { directory: './archive', key: './signing.key' } },
+    settings: { pipelines: { audit } },
+  });
+  const send = (tenant, ...numbers) =>
+    post(
+      requestWith(numbers.map((sequence) => record({ sequence, verdict: { decision: 'deny', reason: tenant } }))),
+      bearer(tenant),
+    );
+  await send('acme', 0, 2);
+  await send('globex', 0, 1, 2);
+  await eventually(async () => expect(await metric('gaps_total')).toBe(1));
+  expect(await metric('conflicts_total')).toBe(0);
+  await stop();
+
+  const run = (...args) => cli(args, { cwd });
+  const verified = await run('verify', 'archive', '--key', 'signing.key.pub');
+  expect(verified.stdout).toContain('gaps 1, conflicts 0, duplicates 0');
+  const prove = ['prove', 'archive', '--session', record().session_id];
+  expect((await run(...prove)).stderr).toContain('2 tenants have a session of this id');
+  expect(JSON.parse((await run(...prove, '--fact', 'tenant=acme')).stdout).entries).toHaveLength(2);
+  expect((await run('report', 'archive')).stdout.match(/<summary>\S+ of \w+/g)).toHaveLength(2);
 });
 
 const pem = ({ certFile, keyFile }) => ({ cert: readFileSync(certFile), key: readFileSync(keyFile) });

@@ -67,14 +67,14 @@ function top(title: string, names: Map<string, Counts>, outcomes: readonly Outco
   );
 }
 
-function timeline({ session, count, first }: Summary['timelines'][number]): Html {
+function timeline({ session, owner, count, first }: Summary['timelines'][number]): Html {
   const rows = first.map((entry) => {
     const { sequence, interception_point, verdict } = entry.record;
     const reason = verdict.reason ?? shadowVerdictsOf(entry.record)[0]?.reason;
     const outcome = [mark(entry), ' ', outcomeOf(entry)];
     return [sequence, time(timeOf(entry)), interception_point, outcome, reason, entry.facts.tool, entry.id];
   });
-  return html`<details><summary>${session || '(no session)'} &nbsp; ${first.map(mark)}</summary>
+  return html`<details><summary>${session || '(no session)'}${owner && ` of ${owner}`} &nbsp; ${first.map(mark)}</summary>
 ${table(['Sequence', 'Time', 'Point', 'Outcome', 'Reason', 'Tool', 'Entry'], rows)}${shown(first, count)}</details>`;
 }
 

@@ -1,5 +1,6 @@
 import { boundsOf, type Criteria, filterFor } from '../../query/filter.js';
 import { judgementOf } from '../../record/outcome.js';
+import { sessionNumber, sessionOwnerOf } from '../../record/sequence.js';
 import { type ShadowVerdict, shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
@@ -26,7 +27,7 @@ export interface Summary {
   /** Those that cover an entry of the report. */
   holds: Hold[];
   /** Of the first sessions in which something was stopped or approved, or else of the first sessions. */
-  timelines: { session: string; count: number; first: Entry[] }[];
+  timelines: { session: string; owner: string | undefined; count: number; first: Entry[] }[];
 }
 
 const shadowOutcome = ({ decision }: ShadowVerdict): Outcome =>
@@ -90,7 +91,9 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
   const [reasons, tools] = [new Map<string, Counts>(), new Map<string, Counts>()];
   const shadows = new Map<string, Counts>();
   const approvals = { count: 0, first: [] as Entry[] };
-  const [notable, any] = [new Set<string>(), new Set<string>()];
+  // Each session by its number, with one of its entries.
+  const notable = new Map<number, Entry>();
+  const any = new Map<number, Entry>();
   const unmet = new Map([...archive.holds.values()].map((hold) => [hold, filterFor(hold.scope)]));
   for await (const found of search(archive, criteria)) {
     for (const [hold, covers] of unmet) if (found.some(({ entry }) => covers(entry))) unmet.delete(hold);
@@ -108,18 +111,20 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
       if (record.resolved_by && approvals.count++ < MOST.approvals) approvals.first.push(entry);
       const sessions =
         record.resolved_by || record.verdict.decision === 'deny' || outcome === 'Shadow deny' ? notable : any;
-      if (sessions.size < MOST.sessions) sessions.add(record.session_id);
+      if (sessions.size < MOST.sessions) sessions.set(sessionNumber(entry), entry);
     }
   }
   const timelines: Summary['timelines'] = [];
-  for (const session of [...new Set([...notable, ...any])].slice(0, MOST.sessions)) {
-    let [count, first] = [0, [] as Entry[]];
+  for (const [number, member] of [...new Map([...notable, ...any])].slice(0, MOST.sessions)) {
+    const session = member.record.session_id;
+    let count = 0;
+    let first: Entry[] = [];
     for await (const found of search(archive, { ...criteria, session })) {
-      count += found.length;
-      const all = [...first, ...found.map(({ entry }) => entry)];
-      first = all.sort((a, b) => a.record.sequence - b.record.sequence).slice(0, MOST.steps);
+      const own = found.map(({ entry }) => entry).filter((entry) => sessionNumber(entry) === number);
+      count += own.length;
+      first = [...first, ...own].sort((a, b) => a.record.sequence - b.record.sequence).slice(0, MOST.steps);
     }
-    timelines.push({ session, count, first });
+    timelines.push({ session, owner: sessionOwnerOf(member), count, first });
   }
   const holds = [...archive.holds.values()].filter((hold) => !unmet.has(hold));
   return { total, bars, reasons, tools, shadows, approvals, holds, timelines };

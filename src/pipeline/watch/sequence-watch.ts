@@ -6,7 +6,7 @@ import {
   isGap,
   isNumbered,
   likenessOf,
-  nameNumber,
+  sessionNumber,
 } from '../../record/sequence.js';
 import { timeOf } from '../../record/time.js';
 import { validTrace } from '../../record/trace.js';
@@ -70,7 +70,7 @@ export class SequenceWatch {
 
   add(entry: Entry, now: number): void {
     if (!isNumbered(entry.record)) return;
-    const key = nameNumber(entry.record.session_id);
+    const key = sessionNumber(entry);
     this.#compare(key, entry);
     if (!this.judgesGaps) return;
     const session = this.#suspects.get(key) ?? this.#young.sessions.get(key) ?? this.#old.sessions.get(key);
