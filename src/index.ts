@@ -74,7 +74,7 @@ export { type HumanIo, terminal } from './session/participants/terminal.js';
 export { type Run, Session, type Transcript } from './session/session.js';
 export type { Envelope, Turn } from './session/turn.js';
 export { ConfigError } from './support/config.js';
-export type { Logger } from './support/log.js';
+export type { Logger, LogLine, LogWriter } from './support/log.js';
 export { type PayloadFreeOptions, payloadFree } from './tracing/payload-free.js';
 export type { Signal, Tracer } from './tracing/signals.js';
 export { spanEventSink } from './tracing/span-event.js';

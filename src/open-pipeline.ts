@@ -8,6 +8,7 @@ import { cutId } from './record/text.js';
 import { ConfigError, parseConfig } from './support/config.js';
 import { Log } from './support/log.js';
 import { auditSink } from './tracing/audit-sink.js';
+import { decisionMeter } from './tracing/decision-meter.js';
 import type { AuditSink, AuditSpanProcessor } from './tracing/hooks.js';
 import { auditSpanProcessor } from './tracing/span-processor.js';
 
@@ -43,7 +44,7 @@ async function open(options: PipelineOptions): Promise<Audit> {
   const log = new Log(settings.logger);
   const sanitizer = new Sanitizer(settings, await openIdentityKey(settings, log), log);
   const name = cutId(settings.facts.service ?? process.env.OTEL_SERVICE_NAME ?? 'library');
-  const pipeline = await Pipeline.open(settings, { name, sanitizer, log });
+  const pipeline = await Pipeline.open(settings, { name, sanitizer, log, onDecision: decisionMeter() });
   return {
     sink: auditSink(pipeline, settings.facts),
     spanProcessor: auditSpanProcessor(pipeline),

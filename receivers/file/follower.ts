@@ -29,7 +29,7 @@ export class Follower {
     bookmarks: readonly Bookmark[],
     private readonly intake: Pick<Intake, 'lose' | 'refuse' | 'warn'>,
   ) {
-    this.files = new KnownFiles(bookmarks, (message) => intake.warn(message));
+    this.files = new KnownFiles(bookmarks, (message) => intake.warn(message, 'source_unreadable'));
   }
 
   /** Looks for new, renamed and deleted files. It may be called at any time, also while lines are being taken. */
@@ -95,7 +95,7 @@ export class Follower {
       return content && (await use(content));
     } catch (error) {
       signal.throwIfAborted();
-      this.intake.warn(`cannot read ${file.bookmark.path}: ${messageOf(error)}`);
+      this.intake.warn(`cannot read ${file.bookmark.path}: ${messageOf(error)}`, 'source_unreadable');
       return undefined;
     } finally {
       content?.close();

@@ -58,7 +58,7 @@ export class FileReceiver implements Receiver {
     });
     if (follower.files.all.length === 0) {
       const wanted = [this.config.path].flat().map((path) => resolve(path));
-      intake.warn(`waits for ${wanted.join(' or ')}, which does not exist yet`);
+      intake.warn(`waits for ${wanted.join(' or ')}, which does not exist yet`, 'source_unreadable');
     }
   }
 
@@ -92,7 +92,7 @@ export class FileReceiver implements Receiver {
         watch.follow([...this.#set.folders, ...follower.files.all.map(({ bookmark }) => dirname(bookmark.path))]);
         if (hasMore) continue;
       } catch (error) {
-        if (!signal.aborted) intake.warn(`cannot list its files: ${messageOf(error)}`);
+        if (!signal.aborted) intake.warn(`cannot list its files: ${messageOf(error)}`, 'source_unreadable');
       }
       await this.#save(follower, intake);
       const pauseMs = Math.max(this.config.pollMs, LISTING_PAUSES.whenIdle * follower.listingMs);
@@ -111,7 +111,10 @@ export class FileReceiver implements Receiver {
       );
     } catch (error) {
       files.isChanged = true;
-      intake.warn(`cannot save its bookmarks, so a restart may give duplicates: ${messageOf(error)}`);
+      intake.warn(
+        `cannot save its bookmarks, so a restart may give duplicates: ${messageOf(error)}`,
+        'bookmarks_unsaved',
+      );
     }
     this.#savedAt = performance.now();
   }

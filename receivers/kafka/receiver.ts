@@ -75,7 +75,7 @@ export class KafkaReceiver implements Receiver {
 
   /** The rest of a session can be held up in the topic only if this receiver has brought a part of one. */
   #cannotRead(intake: Intake, message: string): void {
-    intake.warn(message);
+    intake.warn(message, 'source_unreadable');
     if (this.#hasTakenRecords) intake.stall();
   }
 
@@ -147,7 +147,10 @@ export class KafkaReceiver implements Receiver {
     this.#lastSeen = { topicId: id, unread: 0 };
     const cause = `the topic "${this.config.topic}" was deleted and made again`;
     if (unread > 0) intake.lose(unread, cause);
-    intake.warn(`${cause}. It reads the new one from its start; what the old one got after the last fetch is lost`);
+    intake.warn(
+      `${cause}. It reads the new one from its start; what the old one got after the last fetch is lost`,
+      'source_restarted',
+    );
     return true;
   }
 
@@ -156,7 +159,10 @@ export class KafkaReceiver implements Receiver {
       visit: (messages) => this.#take(messages, intake, signal),
       miss: (partition, count) => intake.lose(count, `the topic's retention removed them from partition ${partition}`),
       rewind: (partition) =>
-        intake.warn(`partition ${partition} is shorter than what was read of it, so it is read again from its start`),
+        intake.warn(
+          `partition ${partition} is shorter than what was read of it, so it is read again from its start`,
+          'source_restarted',
+        ),
     };
   }
 

@@ -64,12 +64,13 @@ export class OtlpReceiver implements Receiver {
       try {
         replace();
       } catch (error) {
-        intake.warn(`keeps what it read before, since it cannot reload its ${messageOf(error)}`);
+        intake.warn(`keeps what it read before, since it cannot reload its ${messageOf(error)}`, 'reload_failed');
       }
     };
     for (const file of tokenFilesOf(this.config)) orKeepOld(() => this.#tokensByFile.set(file.path, readTokens(file)));
     requests.senders = new Senders(authOf(this.config), this.#tokensByFile);
-    for (const clash of requests.senders.clashes) intake.warn(`${clash}, so that credential serves neither`);
+    for (const clash of requests.senders.clashes)
+      intake.warn(`${clash}, so that credential serves neither`, 'reload_failed');
     orKeepOld(() => {
       const certificates = readCertificates(this.config);
       for (const { server } of this.#transports)
@@ -86,12 +87,15 @@ export class OtlpReceiver implements Receiver {
   async #listen(transport: Transport, endpoint: string, intake: Intake): Promise<void> {
     const { server } = transport;
     server.maxConnections = this.config.maxConnections;
-    server.on('drop', () => intake.warn(`closed a connection, since ${server.maxConnections} are open`));
+    server.on('drop', () =>
+      intake.warn(`closed a connection, since ${server.maxConnections} are open`, 'connection_refused'),
+    );
     server.on('tlsClientError', (error: Error, socket: TLSSocket) => {
       const cause = String(socket.authorizationError ?? codeOf(error));
       socket.destroy();
       // A probe of the port connects and hangs up.
-      if (cause !== 'ECONNRESET') intake.warn(`closed a connection, since its TLS handshake failed (${cause})`);
+      if (cause !== 'ECONNRESET')
+        intake.warn(`closed a connection, since its TLS handshake failed (${cause})`, 'connection_refused');
     });
     await listen(server, endpoint);
     this.#transports.push(transport);

@@ -66,7 +66,7 @@ export class Requests {
     const place = `a request from ${clientAddress ?? 'a client'}`;
     if (error.status !== 503) this.intake.refuse(place, error.message);
     // The intake has logged its own cause.
-    else if (error.message !== UNAVAILABLE) this.intake.warn(`sent back ${place}: ${error.message}`);
+    else if (error.message !== UNAVAILABLE) this.intake.warn(`sent back ${place}: ${error.message}`, 'input_deferred');
     return error;
   }
 

@@ -4,6 +4,7 @@ import { checkIdentities, checkRunnable, loadConfig } from '../collector/config.
 import { Service } from '../collector/service.js';
 import { MAX_TIMER_MS } from '../support/config.js';
 import { ignore } from '../support/errors.js';
+import type { LogCode } from '../support/log-codes.js';
 import { BUILT_IN } from './components.js';
 import { EXIT, outlastStandardOutput } from './output.js';
 
@@ -24,9 +25,14 @@ export async function run(options: { config: string }): Promise<number> {
     formatters: { level: (level: string) => ({ level }) },
   };
   const logger = pino(format, process.stderr);
-  const service = await Service.open(config, logger);
+  const tell = (code: LogCode, message: string, fields?: object): void => logger.info({ code, ...fields }, message);
+  // Node's own listener would write text between the lines of JSON.
+  process.removeAllListeners('warning').on('warning', ({ name, message }) => {
+    logger.warn({ code: 'node_warning' satisfies LogCode }, `${name}: ${message}`);
+  });
+  const service = await Service.open(config, ({ level, message, ...fields }) => logger[level](fields, message));
   process.on('SIGHUP', () => {
-    logger.info('reloading credentials');
+    tell('service_reloading', 'reloading credentials');
     service.reload();
   });
   const listening = new AbortController();
@@ -36,12 +42,12 @@ export async function run(options: { config: string }): Promise<number> {
   const alive = setInterval(() => {}, MAX_TIMER_MS);
   try {
     await service.start();
-    logger.info({ pipelines: config.pipelines.map(({ name }) => name) }, 'ready');
+    tell('service_ready', 'ready', { pipelines: config.pipelines.map(({ name }) => name) });
     await signalled;
-    logger.info('stopping');
+    tell('service_stopping', 'stopping');
   } finally {
     listening.abort();
-    logger.info({ undelivered: await service.stop() }, 'stopped');
+    tell('service_stopped', 'stopped', { undelivered: await service.stop() });
     clearInterval(alive);
     // A component that has not let go of something must not outlast the deadline.
     setTimeout(() => process.exit(), 200).unref();

@@ -12,6 +12,7 @@ import { hasValidIds } from '../record/trace.js';
 import type { Entry } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
+import type { LogCode } from '../support/log-codes.js';
 
 const isOriginalRecord = ({ name, attributes }: RawSpan['events'][number]): boolean =>
   name === EVENT.name && attributes[EVENT.copy] !== true;
@@ -19,6 +20,8 @@ const isOriginalRecord = ({ name, attributes }: RawSpan['events'][number]): bool
 export interface IntakeOptions {
   /** Names the sender in the log, such as `receiver "otlp"`. */
   name: string;
+  /** Its id, if it is a receiver. */
+  receiver?: string;
   sanitizer: Sanitizer;
   pipelines: readonly Pipeline[];
   log: Log;
@@ -72,17 +75,23 @@ export class PipelineIntake implements Intake {
   }
 
   refuse(place: string, reason: string): void {
-    const { name, pipelines, log, reportRefusal } = this.options;
+    const { name, receiver, pipelines, log, reportRefusal } = this.options;
     this.counts.refused++;
     for (const pipeline of pipelines) pipeline.countRefusal();
     if (reportRefusal) reportRefusal(place, reason);
-    else log.write('error', `refused ${name}`, `${name} refused ${place}: ${reason}`);
+    else
+      log.write('error', 'input_refused', `${name} refused ${place}: ${reason}`, {
+        receiver,
+        place,
+        cause: reason,
+        count: 1,
+      });
   }
 
   lose(count: number, cause: string): void {
-    const { name, pipelines, log } = this.options;
+    const { name, receiver, pipelines, log } = this.options;
     for (const pipeline of pipelines) pipeline.countDrops(count);
-    log.write('error', `lost ${name}`, `${name} missed ${count} records: ${cause}`);
+    log.write('error', 'input_lost', `${name} missed ${count} records: ${cause}`, { receiver, count, cause });
   }
 
   discard(kind: 'logs' | 'metrics', count: number): void {
@@ -93,9 +102,9 @@ export class PipelineIntake implements Intake {
     return this.options.sanitizer.readsAttribute(key);
   }
 
-  warn(message: string): void {
-    const { name, log } = this.options;
-    log.write('warn', `warning ${name}`, `${name}: ${message}`);
+  warn(message: string, code: LogCode = 'receiver_message'): void {
+    const { name, receiver, log } = this.options;
+    log.write('warn', code, `${name}: ${message}`, { receiver, cause: message });
   }
 
   stall(): void {
@@ -145,10 +154,11 @@ export class PipelineIntake implements Intake {
   }
 
   #defer(error: unknown): void {
-    const { name, log } = this.options;
+    const { name, receiver, log } = this.options;
     this.counts.deferred++;
     this.stall();
-    log.write('warn', `deferred ${name}`, `${name} takes nothing for now: ${messageOf(error)}`);
+    const cause = messageOf(error);
+    log.write('warn', 'input_deferred', `${name} takes nothing for now: ${cause}`, { receiver, cause });
   }
 
   #sort({ records = [], spans = [], carriers = [], boundFacts }: Arrival): Sorted {

@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import type { DecisionSeries } from '../pipeline/decision-counts.js';
 import type { DeliveryStats, PipelineStats } from '../pipeline/stats.js';
 
 interface ReceiverStats {
@@ -13,6 +14,8 @@ export interface ServiceStats {
   unreadableTimes: number;
   receivers: Record<string, ReceiverStats>;
   pipelines: Record<string, PipelineStats>;
+  /** By pipeline. */
+  decisions: Record<string, DecisionSeries[]>;
 }
 
 type Sample = [labels: Record<string, string>, value: number];
@@ -47,6 +50,11 @@ const byExporter =
       ),
     );
 
+const decisionsByLabels: Read = ({ decisions }) =>
+  Object.entries(decisions).flatMap(([pipeline, series]) =>
+    series.map(({ labels, count }): Sample => [{ pipeline, ...labels }, count]),
+  );
+
 const both =
   (...reads: Read[]): Read =>
   (stats) =>
@@ -54,6 +62,7 @@ const both =
 
 /** A name that ends in `_total` is a counter. */
 const METRICS: [name: string, help: string, read: Read][] = [
+  ['decisions_total', 'Decisions that a pipeline has taken.', decisionsByLabels],
   ['accepted_total', 'Records that a receiver acknowledged.', byReceiver('accepted')],
   ['refused_total', 'Malformed records, messages and requests.', byReceiver('refused')],
   ['deferred_total', 'Times that a sender was told to come back.', byReceiver('deferred')],
@@ -116,7 +125,7 @@ export function metricsOf(stats: () => ServiceStats): Registry {
     const metric: Counter | Gauge = new Metric({
       name: `verdictlog_${name}`,
       help,
-      labelNames: ['receiver', 'pipeline', 'exporter', 'kind'],
+      labelNames: ['receiver', 'pipeline', 'exporter', 'kind', 'outcome', 'point', 'policy', 'tool'],
       registers: [registry],
       collect() {
         metric.reset();

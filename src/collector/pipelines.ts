@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { openIdentityKey } from '../pipeline/admit/identities.js';
 import { Sanitizer } from '../pipeline/admit/sanitizer.js';
 import { Pipeline } from '../pipeline/pipeline.js';
-import { Log, type Logger } from '../support/log.js';
+import { Log, type Logger, type LogWriter } from '../support/log.js';
 import type { ServiceConfig } from './config.js';
 
 export interface OpenPipelines {
@@ -18,7 +18,7 @@ export interface OpenPipelines {
 /** Opens every pipeline of a config. If one cannot open, none stays open. */
 export async function openPipelines(
   config: ServiceConfig,
-  logger: Logger,
+  logger: Logger | LogWriter,
   { isService }: { isService: boolean },
 ): Promise<OpenPipelines> {
   const { storage } = config;
@@ -36,7 +36,9 @@ export async function openPipelines(
   const pipelines = new Map<string, Pipeline>();
   try {
     for (const { name, ...own } of made) {
-      const surroundings = { name, sanitizer, log: new Log(logger), isService, hasPredecessor, siblingExporters };
+      const siblings = (): Pipeline[] => [...pipelines.values()].filter((pipeline) => pipeline.name !== name);
+      const ownLog = new Log(logger, { pipeline: name });
+      const surroundings = { name, sanitizer, log: ownLog, isService, hasPredecessor, siblingExporters, siblings };
       pipelines.set(name, await Pipeline.open({ ...storage, ...own }, surroundings));
     }
   } catch (error) {

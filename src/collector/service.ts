@@ -5,7 +5,7 @@ import type { Receiver } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { within } from '../support/deadline.js';
 import { ignore, typeOf } from '../support/errors.js';
-import type { Log, Logger } from '../support/log.js';
+import type { Log, LogWriter } from '../support/log.js';
 import type { ServiceConfig } from './config.js';
 import { PipelineIntake } from './intake.js';
 import type { ServiceStats } from './metrics.js';
@@ -21,7 +21,7 @@ export class Service {
   #state: 'starting' | 'running' | 'stopping' = 'starting';
   #statusServer: Server | undefined;
 
-  static async open(config: ServiceConfig, logger: Logger): Promise<Service> {
+  static async open(config: ServiceConfig, logger: LogWriter): Promise<Service> {
     return new Service(config, await openPipelines(config, logger, { isService: true }));
   }
 
@@ -58,6 +58,7 @@ export class Service {
       const name = `receiver "${declared.id}"`;
       const intake = new PipelineIntake({
         name,
+        receiver: declared.id,
         sanitizer: this.#sanitizer,
         pipelines: fed,
         log: this.#log,
@@ -76,7 +77,8 @@ export class Service {
       try {
         receiver.reload?.();
       } catch (error) {
-        this.#log.write('error', 'reload', `a receiver could not reload its credentials (${typeOf(error)})`);
+        const cause = typeOf(error);
+        this.#log.write('error', 'reload_failed', `a receiver could not reload its credentials (${cause})`, { cause });
       }
     }
   }
@@ -105,6 +107,7 @@ export class Service {
         [...this.#intakes].map(([id, { counts, discarded }]) => [id, { ...counts, discarded }]),
       ),
       pipelines: Object.fromEntries([...this.#pipelines].map(([name, pipeline]) => [name, pipeline.stats()])),
+      decisions: Object.fromEntries([...this.#pipelines].map(([name, { decisions }]) => [name, decisions.series])),
     };
   }
 

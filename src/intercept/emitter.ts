@@ -244,10 +244,12 @@ export class InterceptionEmitter {
 
   readonly #sinkFailed = (error: unknown): void => {
     this.#sinkFailures++;
+    const cause = messageOf(error);
     this.#log.write(
       'error',
-      'sink',
-      `the sink failed on a record, ${this.#sinkFailures} times in all: ${messageOf(error)}`,
+      'sink_failed',
+      `the sink failed on a record, ${this.#sinkFailures} times in all: ${cause}`,
+      { cause, count: 1 },
     );
   };
 }

@@ -3,6 +3,7 @@ import type { Notice } from '../record/notice.js';
 import type { RawSpan, SpanData } from '../record/span.js';
 import type { Entry, Facts } from '../record/types.js';
 import { parseConfig } from '../support/config.js';
+import type { LogCode } from '../support/log-codes.js';
 
 /** Everything in a batch has passed projection and truncation. */
 export interface Batch {
@@ -147,8 +148,8 @@ export interface Intake {
   discard(kind: 'logs' | 'metrics', count: number): void;
   /** Whether the value of a span's, an event's or a resource's attribute is used. If not, it need not be decoded. */
   readsAttribute(key: string): boolean;
-  /** Logs a fault that the receiver outlasts, at a limited rate. */
-  warn(message: string): void;
+  /** Logs a fault that the receiver outlasts, at a limited rate. The code is `receiver_message` unless one is given. */
+  warn(message: string, code?: LogCode): void;
   /** Says that its source holds records which it cannot read for now. For the next ten seconds, none counts as late. */
   stall(): void;
   /** A folder for the receiver's own state, if the service has a directory. It may not exist yet. */

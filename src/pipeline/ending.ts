@@ -128,9 +128,10 @@ export class Ending {
     for (const { exporter, backlog } of this.#deliveriesOf('records')) {
       if (backlog === 0) continue;
       const what = `${backlog} records for exporter "${exporter.id}"`;
-      const topic = `left ${exporter.id}`;
-      if (directory) log.write('warn', topic, `${what} stay in ${directory}, for the next start to deliver`);
-      else log.write('error', topic, `lost ${what}: the queue was in memory`);
+      const fields = { exporter: exporter.id, count: backlog };
+      if (directory)
+        log.write('warn', 'records_left', `${what} stay in ${directory}, for the next start to deliver`, fields);
+      else log.write('error', 'export_lost', `lost ${what}: the queue was in memory`, fields);
     }
     for (const { spool } of routes) spool.closeNow();
     log.flush();

@@ -31,7 +31,7 @@ export class OverflowBuffer {
   hold(batch: EncodedBatch, error: unknown): void {
     const cause = messageOf(error);
     const droppedBefore = this.dropped;
-    this.log.write('error', 'waiting', `records wait in memory: ${cause}`);
+    this.log.write('error', 'records_in_memory', `records wait in memory: ${cause}`, { cause });
     // A copy, since a small buffer keeps the whole of Node's shared pool alive.
     for (const { bytes } of slicesOf(batch, 1)) this.#entries.push({ bytes: Buffer.from(bytes), count: 1 });
     this.#logDrops(this.dropped - droppedBefore, `more than ${CAPACITY} were waiting, and ${cause}`);
@@ -46,7 +46,7 @@ export class OverflowBuffer {
       this.#entries.shift();
     }
     this.#stopRetrying();
-    this.log.write('info', 'appending', 'the spool has taken the records that waited in memory');
+    this.log.write('info', 'records_spooled', 'the spool has taken the records that waited in memory');
   }
 
   retry(): void {
@@ -70,7 +70,11 @@ export class OverflowBuffer {
   }
 
   #logDrops(count: number, cause: string): void {
-    if (count > 0) this.log.write('error', 'dropped', `dropped ${count} records, ${this.dropped} in all: ${cause}`);
+    if (count > 0)
+      this.log.write('error', 'records_dropped', `dropped ${count} records, ${this.dropped} in all: ${cause}`, {
+        count,
+        cause,
+      });
   }
 
   #stopRetrying(): void {

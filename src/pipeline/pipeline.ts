@@ -19,6 +19,7 @@ import {
 import { cannotUseDirectory } from './admit/identities.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
+import { DecisionCounts, type DecisionLabels } from './decision-counts.js';
 import { closeExporters, openExporters } from './delivery/exporters.js';
 import type { ItemKind } from './delivery/item-codec.js';
 import { Ending } from './ending.js';
@@ -38,18 +39,25 @@ const FIRST_SEARCH_MS = 250;
 const FAILURE_MEMORY_MS = 10_000;
 
 /** What a pipeline shares with others of its process, and what it knows of them. */
-export interface Surroundings extends Pick<Watched, 'name'>, Partial<Pick<Watched, 'isService' | 'hasPredecessor'>> {
+export interface Surroundings
+  extends Pick<Watched, 'name'>,
+    Partial<Pick<Watched, 'isService' | 'hasPredecessor' | 'siblings'>> {
   sanitizer: Sanitizer;
   log: Log;
   /** The ids that other pipelines of this process serve in the same directory. */
   siblingExporters?: readonly string[];
+  /** Hears of each decision that is counted. */
+  onDecision?(labels: DecisionLabels, count: number): void;
 }
 
 export type Settings = Pick<PipelineSettings, 'directory' | 'spool' | 'processors' | 'exporters' | 'watch'>;
 
 /** Takes sanitized entries and spans through the processors into the spools. The sink, receivers and `ship` all end here. */
 export class Pipeline {
+  readonly name: string;
   readonly sanitizer: Sanitizer;
+  /** Of the entries that the processors have left, since a processor may be there to hide a name. */
+  readonly decisions: DecisionCounts;
   /** Exists if an exporter takes notices, or gaps are to be judged. */
   readonly watch: Watch | undefined;
   readonly #log: Log;
@@ -86,11 +94,14 @@ export class Pipeline {
   /** It adds each route to `routes` as it opens, so that the caller can close them if a later one fails. */
   private constructor(
     private readonly settings: Settings,
-    { name, sanitizer, log, isService = false, hasPredecessor = false, siblingExporters = [] }: Surroundings,
+    surroundings: Surroundings,
     directory: string | undefined,
     routes: Route[],
   ) {
+    const { name, sanitizer, log, siblingExporters = [] } = surroundings;
+    this.name = name;
     this.sanitizer = sanitizer;
+    this.decisions = new DecisionCounts(surroundings.onDecision);
     this.#log = log;
     this.#directory = directory;
     this.#explainedExporters = new Set(siblingExporters);
@@ -111,11 +122,9 @@ export class Pipeline {
     this.#overflow = new OverflowBuffer((batch, pastCap) => this.#appendRecords(batch, pastCap), log);
     if (this.#notices || settings.watch.wholeSessions) {
       const publish = (notices: readonly Notice[]): boolean => this.#publish(notices);
-      this.watch = new Watch(
-        settings.watch,
-        { name, isService, hasPredecessor, stats: () => this.stats(), publish },
-        log,
-      );
+      const { isService = false, hasPredecessor = false, siblings = () => [] } = surroundings;
+      const watched = { name, isService, hasPredecessor, siblings, stats: () => this.stats(), publish };
+      this.watch = new Watch(settings.watch, watched, log);
     }
     this.#ending = new Ending({ routes, exporters, overflow: this.#overflow, watch: this.watch, directory, log });
     this.watch?.look();
@@ -197,9 +206,9 @@ export class Pipeline {
   }
 
   /** Counts and logs a record that is malformed. */
-  refuse(error: MalformedRecord, place: string): void {
+  refuse({ message: cause }: MalformedRecord, place: string): void {
     this.countRefusal();
-    this.#log.write('error', 'malformed', `refused a record ${place}: ${error.message}`);
+    this.#log.write('error', 'input_refused', `refused a record ${place}: ${cause}`, { place, cause, count: 1 });
   }
 
   /** For something that was meant for this pipeline, and that its reader has refused and logged. */
@@ -214,7 +223,10 @@ export class Pipeline {
 
   dropSpans(count: number, cause: string): void {
     this.#spanCounts.dropped += count;
-    this.#log.write('warn', 'spans', `dropped ${count} spans, ${this.#spanCounts.dropped} in all: ${cause}`);
+    this.#log.write('warn', 'spans_dropped', `dropped ${count} spans, ${this.#spanCounts.dropped} in all: ${cause}`, {
+      count,
+      cause,
+    });
   }
 
   async flush({ timeoutMs = FLUSH_MS }: Deadline = {}): Promise<FlushResult> {
@@ -250,7 +262,8 @@ export class Pipeline {
     };
   }
 
-  #count(given: readonly Entry[], { records, failure }: Admitted): void {
+  #count(given: readonly Entry[], { entries, records, failure }: Admitted): void {
+    this.decisions.addEntries(entries);
     this.#counts.accepted += given.length;
     this.#counts.filtered += Math.max(0, given.length - records.count - (failure?.entries.length ?? 0));
     this.watch?.see(given);
@@ -309,7 +322,11 @@ export class Pipeline {
     try {
       const { path, sync } = this.#setAside.keep('processors', entries);
       this.#counts.setAside += entries.length;
-      this.#log.write('error', 'processor', `${cause}. Its records are set aside in ${path}`);
+      this.#log.write('error', 'processor_failed', `${cause}. Its records are set aside in ${path}`, {
+        count: entries.length,
+        cause,
+        path,
+      });
       return () => sync().then(() => []);
     } catch (error) {
       this.failedAt = performance.now();
@@ -333,7 +350,8 @@ export class Pipeline {
       appendTo(this.#notices, packJson(processNotices(this.settings.processors, notices)));
       return true;
     } catch (error) {
-      this.#log.write('error', 'notices', `cannot keep ${notices.length} notices: ${messageOf(error)}`);
+      const fields = { count: notices.length, cause: messageOf(error) };
+      this.#log.write('error', 'notices_dropped', `cannot keep ${fields.count} notices: ${fields.cause}`, fields);
       return false;
     }
   }
@@ -343,12 +361,17 @@ export class Pipeline {
       if (this.#explainedExporters.has(id)) continue;
       this.#explainedExporters.add(id);
       const fix = 'They stay until a process starts with an exporter of that id';
-      this.#log.write('warn', `stranded ${id}`, `an ended process left ${count} records for exporter "${id}". ${fix}`);
+      this.#log.write(
+        'warn',
+        'records_stranded',
+        `an ended process left ${count} records for exporter "${id}". ${fix}`,
+        { exporter: id, count },
+      );
     }
   }
 
   #drop(count: number, cause: string): void {
     this.#counts.dropped += count;
-    this.#log.write('error', 'dropped', `dropped ${count} records: ${cause}`);
+    this.#log.write('error', 'records_dropped', `dropped ${count} records: ${cause}`, { count, cause });
   }
 }

@@ -1,4 +1,4 @@
-import type { InterceptionRecord } from './types.js';
+import type { Entry, InterceptionRecord } from './types.js';
 
 export const HOST_ERROR_PREFIX = 'host_error:';
 
@@ -16,4 +16,10 @@ export function judgementOf({ verdict: { decision, reason }, resolved_by }: Inte
 
 export function outcomeOf(record: InterceptionRecord): Outcome {
   return record.mode === 'enforce' ? judgementOf(record) : 'observed';
+}
+
+/** After an approval that the later interceptors allowed, the record names no decider. It is then the one that asked. */
+export function decidingInterceptor({ record: { decided_by, verdicts, resolved_by } }: Entry): string | undefined {
+  if (decided_by !== null) return verdicts?.find(({ index }) => index === decided_by)?.name;
+  return resolved_by === 'approval' ? verdicts?.findLast(({ decision }) => decision === 'deny')?.name : undefined;
 }

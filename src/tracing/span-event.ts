@@ -34,7 +34,7 @@ const sanitizer = new Sanitizer(sanitizerSchema.parse({}), givenOrProcessKey(und
 export function spanEventSink(record: InterceptionRecord, facts?: Facts): void {
   const span = trace.getActiveSpan();
   if (!span?.isRecording()) {
-    log.write('warn', 'no span', 'spanEventSink dropped a record: no recording span is active');
+    log.write('warn', 'records_dropped', 'spanEventSink dropped a record: no recording span is active');
     return;
   }
   const draft = { record, facts: { ...resourceFacts(span), ...facts }, salted: isMarkedSalted(record) };

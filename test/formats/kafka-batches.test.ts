@@ -5,7 +5,11 @@ import { batchesIn, messagesIn } from '../../src/kafka/fetched-batches.js';
 import { BATCH_FIELDS, BATCH_HEADER_BYTES, encodeRecordBatch, NO_IDENTITY } from '../../src/kafka/record-batch.js';
 
 function storedBatch(values, firstOffset, isGzipped) {
-  let batch = encodeRecordBatch(values.map((value) => ({ key: Buffer.from('k'), value })), NO_IDENTITY, 0);
+  let batch = encodeRecordBatch(
+    values.map((value) => ({ key: Buffer.from('k'), value })),
+    NO_IDENTITY,
+    0,
+  );
   if (isGzipped) {
     batch = Buffer.concat([batch.subarray(0, BATCH_HEADER_BYTES), gzipSync(batch.subarray(BATCH_HEADER_BYTES))]);
     batch.writeInt16BE(1, BATCH_FIELDS.attributes);
@@ -23,13 +27,18 @@ async function read(fetched) {
 
 // Sizes near that of a decompressed piece put the ends of pieces inside lengths, keys and values.
 const size = fc.oneof(fc.nat(200), fc.integer({ min: 65_500, max: 65_540 }), fc.nat(200_000));
-const values = fc.array(size.map((bytes) => Buffer.alloc(bytes, bytes)), { minLength: 1, maxLength: 8 });
+const values = fc.array(
+  size.map((bytes) => Buffer.alloc(bytes, bytes)),
+  { minLength: 1, maxLength: 8 },
+);
 
 test('every message of whole batches is read, wherever the fetch and the pieces end', async () => {
   await fc.assert(
     fc.asyncProperty(values, fc.boolean(), fc.nat(), async (given, isGzipped, cut) => {
       const next = storedBatch(given, 2 ** 40 + given.length, isGzipped);
-      const messages = await read(Buffer.concat([storedBatch(given, 2 ** 40, isGzipped), next.subarray(0, cut % next.length)]));
+      const messages = await read(
+        Buffer.concat([storedBatch(given, 2 ** 40, isGzipped), next.subarray(0, cut % next.length)]),
+      );
       expect(messages.map(({ offset }) => offset - 2 ** 40)).toEqual([...given.keys()]);
       expect(messages.every(({ value }, at) => value.equals(given[at]))).toBe(true);
     }),

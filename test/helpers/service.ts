@@ -10,9 +10,12 @@ export const address = async () => `127.0.0.1:${await freePort()}`;
 export const eventually = (check, timeout = 15_000) => vi.waitFor(check, { timeout, interval: 20 });
 
 /** Starts `run` on a config in `cwd`, and resolves when it is ready. `via` is a command that execs the rest. */
-export async function runService(cwd, { via = [], node = [process.execPath], env, config = 'config.yaml' } = {}) {
-  const [command, ...args] = [...via, ...node, CLI, 'run', '--config', config];
-  const running = start(command, args, { cwd, env });
+export async function runService(
+  cwd,
+  { via = [], command = [process.execPath, CLI], env, config = 'config.yaml' } = {},
+) {
+  const [program, ...args] = [...via, ...command, 'run', '--config', config];
+  const running = start(program, args, { cwd, env });
   await eventually(() => expect(running.output.stderr).toContain('"msg":"ready"'));
   const end = (signal) => running.child.kill(signal) && running.ended;
   return { ...running, log: () => running.output.stderr, stop: () => end('SIGTERM'), kill: () => end('SIGKILL') };

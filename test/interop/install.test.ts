@@ -1,13 +1,14 @@
 // The package as a user gets it: installed by npm, in an empty folder outside the checkout.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { blocks, projectIn } from '../helpers/docs.js';
 import { ROOT, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
-import { CANARY } from '../helpers/records.js';
+import { CANARY, range, record } from '../helpers/records.js';
+import { requestWith, service } from '../helpers/service.js';
 import { installed } from '../servers/installed.mjs';
 
 const folder = mkdtempSync(join(tmpdir(), 'verdictlog-install-'));
@@ -129,4 +130,16 @@ test('beside versions that it cannot guard it installs and works, and only their
   );
   expect(await importing('/adapters/langchain')).toMatch(/^ConfigError: .*langchain 1.6.0.* from 1.6.5 up to 1.x/);
   expect(await importing('/adapters/openai-agents')).toMatch(/^ConfigError: .* can guard @openai\/agents from 0\.\d+/);
+});
+
+test("the Dockerfile's install, which runs no scripts, gives an entry point that runs the collector", async () => {
+  const cwd = scratch();
+  const dockerfile = readFileSync(join(ROOT, 'examples/deploy/Dockerfile'), 'utf8').replaceAll('/opt/verdictlog', cwd);
+  const install = /^RUN (.*) \\$/m.exec(dockerfile)[1].replace('/tmp/', `${folder}/`);
+  const env = { PATH: dirname(installed('node-24')) + delimiter + process.env.PATH };
+  await projectIn(cwd, {}).shell(install, env);
+  const command = JSON.parse(/^ENTRYPOINT (.*)$/m.exec(dockerfile)[1]);
+  const { post, written, stop } = await service({ command, env });
+  expect((await post(requestWith(range(600).map((sequence) => record({ sequence }))))).status).toBe(200);
+  expect([(await stop()).status, written().length]).toEqual([0, 600]);
 });

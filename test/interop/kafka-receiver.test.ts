@@ -282,7 +282,7 @@ test('on Node 24 an idle receiver sets few timers, and its log is all JSON with 
     createHook({ init: (_, type) => void (timers += type === 'Timeout') }).enable();
     process.on('SIGUSR2', () => { console.log(timers); timers = 0; });`;
   const preload = `--import=data:text/javascript,${encodeURIComponent(countTimers)}`;
-  const { written, child, output, log } = await reading(topic, { node: [installed('node-24'), preload] });
+  const { written, child, output, log } = await reading(topic, { command: [installed('node-24'), preload, CLI] });
   await eventually(() => expect(written()).toHaveLength(1));
   child.kill('SIGUSR2');
   await sleep(2000);

@@ -28,9 +28,3 @@ export function detailsOf({ record, facts }: Entry, outcome: Outcome): object {
 export function noticeDetails({ id: _, observed_at: __, ...details }: Notice): object {
   return details;
 }
-
-/** After an approval that the later interceptors allowed, the record names no decider. It is then the one that asked. */
-export function decidingInterceptor({ record: { decided_by, verdicts, resolved_by } }: Entry): string | undefined {
-  if (decided_by !== null) return verdicts?.find(({ index }) => index === decided_by)?.name;
-  return resolved_by === 'approval' ? verdicts?.findLast(({ decision }) => decision === 'deny')?.name : undefined;
-}

@@ -1,9 +1,9 @@
 import type { Notice } from '../../record/notice.js';
-import { outcomeOf } from '../../record/outcome.js';
+import { decidingInterceptor, outcomeOf } from '../../record/outcome.js';
 import { isoTimeOf, receiptTimeOf } from '../../record/time.js';
 import { validTrace } from '../../record/trace.js';
 import type { Entry } from '../../record/types.js';
-import { decidingInterceptor, detailsOf, noticeDetails } from './details.js';
+import { detailsOf, noticeDetails } from './details.js';
 import { OUTCOMES } from './outcomes.js';
 
 const ECS = { version: '9.4.0' };

@@ -36,7 +36,11 @@ export function givenOrProcessKey(identities: Identities, log: Log): KeySource |
     if (key) return key;
     const cause =
       'a record has identities with no salt, and they are keyed with a key that lasts only as long as this process';
-    log.write('warn', 'identities', `${cause}. To find such an entry by its context later, give \`identities\` a key`);
+    log.write(
+      'warn',
+      'identity_key_unsaved',
+      `${cause}. To find such an entry by its context later, give \`identities\` a key`,
+    );
     processKey ??= new IdentityKey(newSecret());
     key = processKey;
     return key;
@@ -89,7 +93,11 @@ async function keyInDirectory(directory: string, log: Log): Promise<IdentityKey>
     await saveSecret(folder, 'identity.key', secret);
   } catch (error) {
     if (!isDiskFull(error)) throw cannotUseDirectory(directory, error);
-    log.write('warn', 'identities', `the disk is full, so the identity key is saved in ${path} once there is room`);
+    log.write(
+      'warn',
+      'identity_key_unsaved',
+      `the disk is full, so the identity key is saved in ${path} once there is room`,
+    );
     saveWhenThereIsRoom(folder, secret);
     return new IdentityKey(secret);
   }

@@ -171,8 +171,9 @@ export class Sanitizer {
     const fix = 'Have its sender write a date and a time with a zone, such as 2027-01-31T09:00:00Z';
     this.log.write(
       'warn',
-      'time',
+      'time_unreadable',
       `cannot read the ${member} of the entry ${id}, so the time of its arrival stands in. ${fix}`,
+      { entry_id: id, cause: member, count: 1 },
     );
   }
 

@@ -6,13 +6,14 @@ import { type EncodedBatch, firstItem, mapItems } from '../../formats/encoded-ba
 import { MAX_TIMER_MS } from '../../support/config.js';
 import { type Deferred, deferred, TimedOut, unlessAborted } from '../../support/deadline.js';
 import { codeOf, ignore, messageOf, retryAfterOf } from '../../support/errors.js';
-import type { Log } from '../../support/log.js';
+import type { Level, Log, LogFields } from '../../support/log.js';
+import type { LogCode } from '../../support/log-codes.js';
 import type { Exporter, Refusal } from '../contracts.js';
 import type { SetAside } from '../set-aside.js';
 import type { Chunk, Spool } from '../spool/spool.js';
 import type { ItemCodec } from './item-codec.js';
 import { readableForm, recode } from './recode.js';
-import { checkedRefusals } from './refusals.js';
+import { checkedRefusals, countByReason } from './refusals.js';
 
 /** Without `batchAgeMs`: how long a few items wait for more, and how many need not wait. */
 const LINGER_MS = 20;
@@ -194,7 +195,7 @@ export class Delivery {
       this.#attempt = undefined;
     }
     this.#oldestAt = undefined;
-    if (this.failing) this.#write('info', 'recovered', `is delivering ${this.codec.kind} again`);
+    if (this.failing) this.#write('info', 'export_recovered', `is delivering ${this.codec.kind} again`);
     this.#failuresInARow = 0;
     this.#endDrains();
   }
@@ -252,15 +253,12 @@ export class Delivery {
       const { path, sync } = this.setAsideFiles.keep(this.exporter.id, entries);
       await unlessAborted(sync(), signal);
       this.setAside += refusals.length;
-      const what = `${refusals.length} ${kind} (${refusals[0]?.reason})`;
-      this.#write(
-        'error',
-        'refused',
-        `refused ${what}. They are set aside in ${path}; "verdictlog ship" sends them again`,
-      );
+      const fix = `They are set aside in ${path}; "verdictlog ship" sends them again`;
+      for (const [cause, count] of countByReason(refusals))
+        this.#write('error', 'export_refused', `refused ${count} ${kind} (${cause}). ${fix}`, { count, cause, path });
     } else if (refusals.length > 0) {
       lost = refusals;
-      this.#lose(lost.length, `${lost[0]?.reason}`);
+      for (const [cause, count] of countByReason(lost)) this.#lose(count, cause);
     }
     this.delivered += chunk.batch.count - refusals.length;
     chunk.acknowledge(lost);
@@ -274,7 +272,7 @@ export class Delivery {
 
   #lose(count: number, cause: string): void {
     this.lost += count;
-    this.#write('error', 'lost', `lost ${count} ${this.codec.kind}: ${cause}`);
+    this.#write('error', 'export_lost', `lost ${count} ${this.codec.kind}: ${cause}`, { count, cause });
   }
 
   /** Gives the time to wait, with jitter so that many processes do not return at once. */
@@ -286,14 +284,18 @@ export class Delivery {
     if (!this.failing) this.#failingSince = performance.now();
     this.failures++;
     this.lastError = `${this.#answered ? 'what it refused cannot be set aside: ' : ''}${messageOf(error)}`;
-    this.#write('warn', 'failed', `failed, and holds ${this.backlog} ${this.codec.kind} to retry: ${this.lastError}`);
+    const { backlog, lastError: cause } = this;
+    this.#write('warn', 'export_failed', `failed, and holds ${backlog} ${this.codec.kind} to retry: ${cause}`, {
+      backlog,
+      cause,
+    });
     const ownMs = Math.min(BACKOFF_MS.longest, BACKOFF_MS.first * 2 ** this.#failuresInARow++);
     const askedMs = Math.min(BACKOFF_MS.longestAskedFor, retryAfterOf(error) ?? 0);
     return Math.max(ownMs * (0.75 + Math.random() / 4), askedMs);
   }
 
-  #write(level: 'info' | 'warn' | 'error', topic: string, message: string): void {
+  #write(level: Level, code: LogCode, message: string, fields?: LogFields): void {
     const { id } = this.exporter;
-    this.log.write(level, `${topic} ${this.codec.kind} ${id}`, `exporter "${id}" ${message}`);
+    this.log.write(level, code, `exporter "${id}" ${message}`, { exporter: id, kind: this.codec.kind, ...fields });
   }
 }

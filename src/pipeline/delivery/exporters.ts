@@ -20,7 +20,8 @@ export async function openExporters(
     try {
       await exporter.open?.({
         directory,
-        log: (level, message) => log.write(level, `${level} ${name}`, `${name} ${message}`),
+        log: (level, message) =>
+          log.write(level, 'exporter_message', `${name} ${message}`, { exporter: exporter.id, cause: message }),
       });
     } catch (error) {
       await closeExporters(exporters.slice(0, index));

@@ -32,3 +32,9 @@ export function checkedRefusals(answer: unknown, batch: EncodedBatch): Refusal[]
   }
   return [...refusals.values()];
 }
+
+export function countByReason(refusals: readonly Refusal[]): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const { reason } of refusals) counts.set(reason, (counts.get(reason) ?? 0) + 1);
+  return counts;
+}

@@ -42,7 +42,7 @@ export class DiskSpool implements Spool {
       if (!isDiskFull(error)) throw error;
       log.write(
         'warn',
-        'full',
+        'disk_full',
         `the disk is full, so the spool takes nothing until there is room: ${messageOf(error)}`,
       );
     }
@@ -134,8 +134,9 @@ export class DiskSpool implements Spool {
     setTimeout(() => this.#releaseWhenQuiet(late), LATE_FOLDER_MS);
     this.options.log.write(
       'warn',
-      'late',
+      'records_left',
       `items arrived after shutdown: the next start delivers them from ${late.path}`,
+      { path: late.path },
     );
     return late;
   }

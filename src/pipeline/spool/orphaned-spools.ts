@@ -178,8 +178,9 @@ export class OrphanedSpools {
     if (items > 0 && !this.#workOf(exporter).folders.has(folder.id))
       this.log.write(
         'info',
-        'adopted',
+        'spool_adopted',
         `exporter "${exporter}" takes over ${items} items that an ended process left in ${folder.path}`,
+        { exporter, count: items },
       );
     this.#note(exporter, folder.id, items, folder.bytes);
   }
@@ -189,7 +190,11 @@ export class OrphanedSpools {
     if (codeOf(error) === 'ENOENT' || this.unreadable.has(name)) return;
     this.unreadable.add(name);
     const path = join(this.parent, name);
-    this.log.write('error', 'unreadable', `the spool ${path} is left as it is, undelivered: ${messageOf(error)}`);
+    const cause = messageOf(error);
+    this.log.write('error', 'spool_unreadable', `the spool ${path} is left as it is, undelivered: ${cause}`, {
+      path,
+      cause,
+    });
   }
 }
 

@@ -192,7 +192,7 @@ export class OwnFolder extends SpoolFolder {
     } catch (error) {
       this.#doubt = { to: this.end, error };
       const message = `fsync of the spool failed, so a power cut could lose records: ${messageOf(error)}`;
-      this.log.write('error', 'fsync', message);
+      this.log.write('error', 'fsync_failed', message, { cause: messageOf(error) });
     }
     this.#syncedTo = to;
   }

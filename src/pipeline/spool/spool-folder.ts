@@ -170,14 +170,24 @@ export class SpoolFolder implements Segments {
       cursor.next = saved ?? this.segments[0]?.first ?? 0;
       if (saved !== undefined || cursor.next >= this.end) continue;
       this.#save(cursor);
-      this.log.write('warn', 'cursor', `a cursor in ${this.path} is damaged: "${exporter}" may get duplicates`);
+      this.log.write(
+        'warn',
+        'spool_repaired',
+        `a cursor in ${this.path} is damaged: "${exporter}" may get duplicates`,
+        { exporter, path: this.path },
+      );
     }
   }
 
   #cutTornTail(last: Segment, soundBytes: number): void {
     const path = segmentPath(this.path, last.first);
     truncateSync(path, soundBytes);
-    this.log.write('warn', 'torn', `cut an unfinished append of ${last.bytes - soundBytes} bytes off ${path}`);
+    this.log.write(
+      'warn',
+      'spool_repaired',
+      `cut an unfinished append of ${last.bytes - soundBytes} bytes off ${path}`,
+      { path },
+    );
     last.bytes = soundBytes;
   }
 
@@ -186,7 +196,8 @@ export class SpoolFolder implements Segments {
     try {
       file?.save(next);
     } catch (error) {
-      this.log.write('warn', 'cursor', `cannot save a cursor, so a restart may give duplicates: ${messageOf(error)}`);
+      const cause = `cannot save a cursor, so a restart may give duplicates: ${messageOf(error)}`;
+      this.log.write('warn', 'spool_upkeep_failed', cause, { cause });
     }
   }
 
@@ -204,6 +215,7 @@ export class SpoolFolder implements Segments {
   #cannotRemove(error: unknown): void {
     // Another process that delivered from this spool has been quicker.
     if (codeOf(error) === 'ENOENT') return;
-    this.log.write('warn', 'remove', `cannot remove delivered parts of a spool: ${messageOf(error)}`);
+    const cause = `cannot remove delivered parts of a spool: ${messageOf(error)}`;
+    this.log.write('warn', 'spool_upkeep_failed', cause, { cause });
   }
 }
