@@ -19,7 +19,7 @@ const MAY_IMPORT = {
   'src/pipeline': [...BASE, 'src/formats', 'processors/projection', 'processors/truncation'],
   'src/tracing': [...BASE, 'src/pipeline', 'processors/projection'],
   'src/adapters': [...BASE, 'src/intercept', 'src/session/model.ts', 'src/tracing/session-spans.ts'],
-  'src/collector': [...BASE, 'src/pipeline', 'processors/projection'],
+  'src/collector': [...BASE, 'src/pipeline', 'src/formats', 'receivers/otlp/arrival.ts', 'processors/projection'],
 };
 
 module.exports = {

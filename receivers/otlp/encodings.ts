@@ -1,7 +1,5 @@
 import protobuf from 'protobufjs';
-import type { Decoder } from './decoder.js';
-import { FROM_JSON } from './from-json.js';
-import { FROM_PROTOBUF } from './from-protobuf.js';
+import type { EncodedArrival } from '../../src/pipeline/contracts.js';
 
 export const SIGNALS = ['traces', 'logs', 'metrics'] as const;
 export type Signal = (typeof SIGNALS)[number];
@@ -14,7 +12,7 @@ export interface PartialSuccess {
 
 export interface Encoding {
   readonly contentType: string;
-  readonly decoder: Decoder;
+  readonly format: EncodedArrival['format'];
   success(signal: Signal, partial: PartialSuccess | undefined): Buffer;
   failure(message: string): Buffer;
 }
@@ -31,7 +29,7 @@ const encode = (type: string, answer: object): Buffer => Buffer.from(ANSWERS.loo
 
 export const PROTOBUF: Encoding = {
   contentType: 'application/x-protobuf',
-  decoder: FROM_PROTOBUF,
+  format: 'protobuf',
   success: (_, partialSuccess) => (partialSuccess ? encode('Success', { partialSuccess }) : NO_BYTES),
   failure: (message) => encode('Failure', { message }),
 };
@@ -44,7 +42,7 @@ const REJECTED: Record<Signal, string> = {
 
 export const JSON_ENCODING: Encoding = {
   contentType: 'application/json',
-  decoder: FROM_JSON,
+  format: 'json',
   success(signal, partial) {
     const partialSuccess = partial && {
       [REJECTED[signal]]: String(partial.rejected),

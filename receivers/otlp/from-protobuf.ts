@@ -171,7 +171,7 @@ class ProtobufRequest {
       else if (number === SPAN.traceId) span.traceId = fields.text('hex');
       else if (number === SPAN.spanId) span.spanId = fields.text('hex');
       else if (number === SPAN.parentSpanId) span.parentSpanId = fields.text('hex') || undefined;
-      else if (number === SPAN.name) span.name = fields.text();
+      else if (number === SPAN.name) span.name = fields.name();
       else if (number === SPAN.kind) span.kind = KINDS[fields.uint32()] ?? SpanKind.INTERNAL;
       else if (number === SPAN.startTime) span.startTime = fields.time();
       else if (number === SPAN.endTime) span.endTime = fields.time();
@@ -191,7 +191,7 @@ class ProtobufRequest {
     const event = { name: '', time: NO_TIME, attributes: {} };
     while (fields.next(end)) {
       if (fields.number === SPAN_EVENT.attributes) this.#addAttribute(event.attributes);
-      else if (fields.number === SPAN_EVENT.name) event.name = fields.text();
+      else if (fields.number === SPAN_EVENT.name) event.name = fields.name();
       else if (fields.number === SPAN_EVENT.time) event.time = fields.time();
       else fields.skip();
     }
@@ -223,7 +223,7 @@ class ProtobufRequest {
       if (fields.number === LOG.attributes) this.#addAttribute(carrier.attributes);
       else if (fields.number === LOG.traceId) carrier.traceId = fields.text('hex');
       else if (fields.number === LOG.spanId) carrier.spanId = fields.text('hex');
-      else if (fields.number === LOG.eventName) eventName = fields.text();
+      else if (fields.number === LOG.eventName) eventName = fields.name();
       // The time is read only for its type, which refuses spans that were sent as logs.
       else if (fields.number === LOG.time) fields.time();
       else fields.skip();
@@ -254,7 +254,7 @@ class ProtobufRequest {
     let valueEnd = end;
     this.#tally.addPart();
     while (fields.next(end)) {
-      if (fields.number === ATTRIBUTE.key) key = fields.text();
+      if (fields.number === ATTRIBUTE.key) key = fields.name();
       else if (fields.number === ATTRIBUTE.value) {
         valueEnd = fields.enter();
         valueStart = fields.position;

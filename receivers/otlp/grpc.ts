@@ -62,7 +62,7 @@ function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: 
     call.sendMessage(PROTOBUF.success(signal, partial), () => call.sendStatus({ code: Code.OK, details: '' }));
   const take = ({ bytes, compression }: SentMessage): Promise<PartialSuccess | undefined> =>
     decompressorFor(compression, requests.config.maxBodyBytes).then((decompress) =>
-      requests.take(signal, PROTOBUF.decoder, decompress(bytes), boundFacts),
+      requests.take(signal, PROTOBUF.format, decompress(bytes), boundFacts),
     );
   const arrival = setTimeout(
     () => fail(new HttpError(408, 'the request did not arrive in time')),

@@ -63,7 +63,7 @@ async function take(request: IncomingMessage, encoding: Encoding | undefined, re
   if (Number(headers['content-length']) > maxBodyBytes) throw tooLarge(maxBodyBytes);
   const decompress = await decompressorFor(headers['content-encoding'] ?? '', maxBodyBytes);
   const partial = await withBody(request, requests, (sent) =>
-    requests.take(signal, encoding.decoder, decompress(sent), boundFacts),
+    requests.take(signal, encoding.format, decompress(sent), boundFacts),
   );
   return encoding.success(signal, partial);
 }

@@ -3,6 +3,9 @@ import protobuf from 'protobufjs';
 
 export const WIRE_TYPE = { varint: 0, fixed64: 1, delimited: 2, fixed32: 5 } as const;
 
+const LONGEST_KEPT_NAME = 64;
+const recentNames: string[] = new Array(256).fill('');
+
 /**
  * Steps through the fields of protobuf messages, and builds nothing for those that are skipped. A field that is read as
  * another type than it has throws, where a generated decoder would pass over it in silence.
@@ -54,6 +57,25 @@ export class Fields {
     const start = this.#reader.pos;
     this.#reader.pos = end;
     return this.bytes.toString(encoding, start, end);
+  }
+
+  /** As `text`, for one that comes again and again, such as a key. Comparing it is quicker than decoding it. */
+  name(): string {
+    const { bytes } = this;
+    const end = this.enter();
+    const start = this.#reader.pos;
+    this.#reader.pos = end;
+    const length = end - start;
+    if (length === 0 || length > LONGEST_KEPT_NAME) return bytes.toString('utf8', start, end);
+    const slot = (31 * length + 7 * (bytes[start + (length >> 1)] as number) + (bytes[end - 1] as number)) & 0xff;
+    const recent = recentNames[slot] as string;
+    let isSame = recent.length === length;
+    for (let at = 0; isSame && at < length; at++) isSame = recent.charCodeAt(at) === bytes[start + at];
+    if (isSame) return recent;
+    const name = bytes.toString('utf8', start, end);
+    // Only in ASCII is each character its own byte.
+    if (Buffer.byteLength(name) === name.length) recentNames[slot] = name;
+    return name;
   }
 
   uint32(): number {

@@ -1,11 +1,10 @@
-import type { Arrival, Intake, Refusal } from '../../src/pipeline/contracts.js';
-import type { RawSpan } from '../../src/record/span.js';
+import type { EncodedArrival, Intake, Refusal } from '../../src/pipeline/contracts.js';
 import type { Facts } from '../../src/record/types.js';
 import { TimedOut, within } from '../../src/support/deadline.js';
 import { typeOf } from '../../src/support/errors.js';
+import { DECODERS, decodeArrival } from './arrival.js';
 import { BodyBudget } from './body-budget.js';
 import type { OtlpReceiverConfig } from './config.js';
-import type { Decoder } from './decoder.js';
 import type { PartialSuccess, Signal } from './encodings.js';
 import { HttpError } from './http-error.js';
 import type { Senders } from './senders.js';
@@ -32,6 +31,7 @@ function partialSuccessOf(refusals: readonly Refusal[], noun: string, discarded:
 /** All that happens to a request whichever protocol brought it. */
 export class Requests {
   readonly bodies: BodyBudget;
+  readonly #isRead = (key: string): boolean => this.intake.readsAttribute(key);
 
   constructor(
     readonly config: OtlpReceiverConfig,
@@ -42,21 +42,18 @@ export class Requests {
     this.bodies = new BodyBudget(config.maxBodyBytes, config.timeoutMs / 6);
   }
 
-  /**
-   * Resolves when the records are safe, and throws or rejects with `HttpError`. It reads the whole body before it
-   * returns, so that nothing of it stays in memory while the acknowledgement is awaited.
-   */
-  take(signal: Signal, decoder: Decoder, body: Buffer, boundFacts: Facts): Outcome {
-    if (signal === 'metrics') return Promise.resolve(this.#discardMetrics(decoder.countDataPoints(body)));
-    const isRead = (key: string): boolean => this.intake.readsAttribute(key);
-    const seen = { foreignLogs: 0 };
-    const items: Arrival =
-      signal === 'traces'
-        ? { spans: decoder.spans(body, isRead) }
-        : { carriers: countingForeign(decoder.logs(body, isRead), seen) };
+  /** Resolves when the records are safe, and throws or rejects with `HttpError`. It does not hold the body meanwhile. */
+  take(signal: Signal, format: EncodedArrival['format'], body: Buffer, boundFacts: Facts): Outcome {
+    if (signal === 'metrics') return Promise.resolve(this.#discardMetrics(DECODERS[format].countDataPoints(body)));
+    const encoded = { signal, format, body };
     const noun = signal === 'traces' ? 'span' : 'log record';
-    const accepted = this.intake.accept({ ...items, boundFacts, placeOf: placeIn(noun) });
-    return this.#acknowledge(accepted, noun, seen);
+    const seen = { foreignLogs: 0 };
+    const arrival = decodeArrival(encoded, this.#isRead);
+    arrival.encoded = encoded;
+    arrival.boundFacts = boundFacts;
+    arrival.placeOf = placeIn(noun);
+    arrival.noteEmptyCarriers = noteIn(seen);
+    return this.#acknowledge(this.intake.accept(arrival), noun, seen);
   }
 
   /** Counts and logs a request that failed, and gives the answer for it. */
@@ -83,14 +80,15 @@ export class Requests {
   }
 }
 
+// These two stand apart from `take`, so that their closures do not hold the body.
+
 const placeIn =
   (noun: string) =>
   (index: number): string =>
     `${noun} ${index + 1} of a request`;
 
-function* countingForeign(logs: Iterable<RawSpan>, seen: { foreignLogs: number }): Generator<RawSpan> {
-  for (const log of logs) {
-    if (log.events.length === 0) seen.foreignLogs++;
-    yield log;
-  }
-}
+const noteIn =
+  (seen: { foreignLogs: number }) =>
+  (count: number): void => {
+    seen.foreignLogs = count;
+  };

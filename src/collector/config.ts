@@ -23,6 +23,7 @@ export interface ServiceConfig {
   sanitizer: z.output<typeof sanitizerSchema>;
   statusEndpoint: string | undefined;
   shutdownTimeoutMs: number;
+  threads: number | undefined;
   receivers: Declared<Receiver>[];
   exporters: Declared<Exporter>[];
   pipelines: PipelineConfig[];
@@ -43,6 +44,8 @@ export const serviceSchema = storageSchema.extend({
   /** Serves health, readiness and metrics. */
   telemetry: z.strictObject({ endpoint: endpointSchema }).optional(),
   shutdownTimeoutMs: milliseconds.default(10_000),
+  /** How many threads admit OTLP requests beside the main one. By default they follow the load and the cores. */
+  threads: z.int().min(0).max(64).optional(),
   pipelines: z
     .record(
       z.string(),
@@ -98,6 +101,7 @@ export async function loadConfig(
     pipelines: listed = {},
     telemetry,
     shutdownTimeoutMs,
+    threads,
     ...storage
   } = file.parse(schema, parts.service ?? {}, 'service');
   const pipelines = Object.entries(listed).map(([name, pipeline]) => ({
@@ -119,6 +123,7 @@ export async function loadConfig(
     sanitizer,
     statusEndpoint: telemetry?.endpoint,
     shutdownTimeoutMs,
+    threads,
     receivers,
     exporters,
     pipelines,

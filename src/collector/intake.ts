@@ -1,21 +1,18 @@
-import { projectNotice } from '../../processors/projection/notice.js';
-import { MalformedRecord } from '../../processors/projection/record.js';
+import { decodeEntries, idsIn } from '../formats/avro.js';
+import { unpackJson } from '../formats/encoded-batch.js';
 import type { Loss } from '../pipeline/acknowledgement.js';
-import type { FoundRecords, Sanitizer } from '../pipeline/admit/sanitizer.js';
-import type { Arrival, Intake, Refusal } from '../pipeline/contracts.js';
+import { type AdmittedArrival, admitAsBytes, admitAsObjects, type EncodedItems } from '../pipeline/admit/arrival.js';
+import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
+import type { Arrival, Batch, Intake, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { SpoolUnavailable } from '../pipeline/spool/spool.js';
-import { EVENT } from '../record/event.js';
-import { isNotice, type Notice, withIdsOfItsKind } from '../record/notice.js';
-import type { RawSpan, SpanData } from '../record/span.js';
-import { hasValidIds } from '../record/trace.js';
-import type { Entry } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { LogCode } from '../support/log-codes.js';
+import type { AdmitPool } from './admit-pool.js';
 
-const isOriginalRecord = ({ name, attributes }: RawSpan['events'][number]): boolean =>
-  name === EVENT.name && attributes[EVENT.copy] !== true;
+const DROPPED_EVENTS =
+  'a sender dropped that many events of a span with records, and each may have been one: raise its limit on events';
 
 export interface IntakeOptions {
   /** Names the sender in the log, such as `receiver "otlp"`. */
@@ -25,28 +22,34 @@ export interface IntakeOptions {
   sanitizer: Sanitizer;
   pipelines: readonly Pipeline[];
   log: Log;
+  pool?: AdmitPool;
   /** For the receiver's own state. */
   directory?: string | undefined;
   /** Tells of each refusal, in place of the log, which counts repeats instead of writing them. */
   reportRefusal?(place: string, reason: string): void;
 }
 
-interface Sorted {
-  entries: Entry[];
-  /** For each entry, the index of the item that it came from. */
-  origins: number[];
-  spans: SpanData[];
-  notices: Notice[];
-  malformed: Refusal[];
-}
+type Admitted = AdmittedArrival<Batch | EncodedItems>;
 
-/** An arrival that is in the spools, and may not be safe yet. It holds none of the entries. */
+/** An arrival that is in the spools, and may not be safe yet. It holds none of the entries as objects. */
 interface Spooled {
-  ids: string[];
+  /** Gives the id of each entry. */
+  ids(): string[];
   origins: number[];
   malformed: Refusal[];
   acknowledgements: PromiseLike<Loss[]>[];
 }
+
+function idsOf(items: Admitted['items']): () => string[] {
+  if ('records' in items) return idsIn.bind(undefined, items.records);
+  const ids = items.entries.map(({ id }) => id);
+  return () => ids;
+}
+
+const decoded = ({ records, spans }: EncodedItems): Batch => ({
+  entries: decodeEntries(records),
+  spans: unpackJson(spans),
+});
 
 /** The way into some pipelines for one receiver, or for `ship`. It sanitizes once, for all of them. */
 export class PipelineIntake implements Intake {
@@ -54,16 +57,22 @@ export class PipelineIntake implements Intake {
   readonly discarded = { logs: 0, metrics: 0 };
   readonly directory: string | undefined;
   readonly #takesSpans: boolean;
+  readonly #readsEntries: boolean;
 
   constructor(private readonly options: IntakeOptions) {
     this.directory = options.directory;
     this.#takesSpans = options.pipelines.some(({ takesSpans }) => takesSpans);
+    this.#readsEntries = options.pipelines.some(({ readsEntries }) => readsEntries);
   }
 
   /** Not `async`, so that nothing of the arrival stays in memory while the acknowledgement is awaited. */
   accept(arrival: Arrival): Promise<Refusal[]> {
     try {
-      return this.#acknowledged(this.#spool(arrival), arrival.placeOf);
+      this.#checkRoom();
+      const onThread = this.options.pool?.tryAdmit(arrival, this.#takesSpans);
+      if (!onThread) return this.#take(this.#admit(arrival), arrival);
+      // If the request is at fault, this thread meets the same error, and the receiver gets it as it was thrown.
+      return onThread.catch(() => this.#admit(arrival)).then((admitted) => this.#takeIfRoom(admitted, arrival));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -71,7 +80,8 @@ export class PipelineIntake implements Intake {
 
   /** As `accept`, for a caller that acknowledges to nobody, and so need not wait for each fsync. Throws `SpoolUnavailable`. */
   acceptWithoutWaiting(arrival: Arrival): void {
-    this.#count(this.#spool(arrival), arrival.placeOf);
+    this.#checkRoom();
+    this.#count(this.#spool(this.#admit(arrival)), arrival.placeOf);
   }
 
   refuse(place: string, reason: string): void {
@@ -111,18 +121,50 @@ export class PipelineIntake implements Intake {
     for (const { watch } of this.options.pipelines) watch?.delay();
   }
 
-  #spool(arrival: Arrival): Spooled {
+  /** Otherwise each retry for a full pipeline would give the others a duplicate. */
+  #checkRoom(): void {
+    this.#deferringIfUnavailable(() => {
+      for (const pipeline of this.options.pipelines) pipeline.checkRoom();
+    });
+  }
+
+  #admit(arrival: Arrival): Admitted {
+    const { sanitizer, pool } = this.options;
+    const began = performance.now();
+    const admitted = (this.#readsEntries ? admitAsObjects : admitAsBytes)(sanitizer, arrival, this.#takesSpans);
+    pool?.noteOwnWork(arrival, performance.now() - began);
+    return admitted;
+  }
+
+  #takeIfRoom(admitted: Admitted, arrival: Arrival): Promise<Refusal[]> {
+    this.#checkRoom();
+    return this.#take(admitted, arrival);
+  }
+
+  #take(admitted: Admitted, { placeOf, noteEmptyCarriers }: Arrival): Promise<Refusal[]> {
+    noteEmptyCarriers?.(admitted.remainder.emptyCarriers);
+    return this.#acknowledged(this.#spool(admitted), placeOf);
+  }
+
+  #spool({ items, remainder: { origins, notices, malformed, droppedEvents } }: Admitted): Spooled {
     const { pipelines } = this.options;
+    let batch = 'records' in items ? undefined : items;
+    const offerTo = (pipeline: Pipeline): PromiseLike<Loss[]> => {
+      if ('records' in items && !pipeline.readsEntries) return pipeline.acceptEncoded(items);
+      batch ??= decoded(items as EncodedItems);
+      return pipeline.accept(batch.entries, batch.spans);
+    };
+    // A full disk shows only when an append fails, so the pipeline that failed last is tried first.
+    const inOrder = pipelines.toSorted((a, b) => Math.sign(b.failedAt - a.failedAt) || 0);
+    const acknowledgements = this.#deferringIfUnavailable(() => inOrder.map(offerTo));
+    for (const { watch } of pipelines) watch?.forward(notices);
+    if (droppedEvents > 0) this.lose(droppedEvents, DROPPED_EVENTS);
+    return { ids: idsOf(items), origins, malformed, acknowledgements };
+  }
+
+  #deferringIfUnavailable<Result>(work: () => Result): Result {
     try {
-      // Otherwise each retry for a full pipeline would give the others a duplicate.
-      for (const pipeline of pipelines) pipeline.checkRoom();
-      const { entries, origins, spans, notices, malformed } = this.#sort(arrival);
-      const acknowledgements: PromiseLike<Loss[]>[] = [];
-      // A full disk shows only when an append fails, so the pipeline that failed last is tried first.
-      const inOrder = pipelines.toSorted((a, b) => Math.sign(b.failedAt - a.failedAt) || 0);
-      for (const pipeline of inOrder) acknowledgements.push(pipeline.accept(entries, spans));
-      for (const { watch } of pipelines) watch?.forward(notices);
-      return { ids: entries.map(({ id }) => id), origins, malformed, acknowledgements };
+      return work();
     } catch (error) {
       if (error instanceof SpoolUnavailable) this.#defer(error);
       throw error;
@@ -142,14 +184,14 @@ export class PipelineIntake implements Intake {
     if (losses.length === 0) return malformed;
     // The sender gets a final answer for these. If it were told to try again, it would bring them for ever.
     const reasons = new Map(losses.map(({ id, reason }) => [id, reason]));
-    const lost = ids.flatMap((id, at) =>
+    const lost = ids().flatMap((id, at) =>
       reasons.has(id) ? [{ index: origins[at] as number, reason: `it is lost: ${reasons.get(id)}` }] : [],
     );
     return [...malformed, ...lost].sort((a, b) => a.index - b.index);
   }
 
-  #count({ ids, malformed }: Spooled, placeOf: Arrival['placeOf']): void {
-    this.counts.accepted += ids.length;
+  #count({ origins, malformed }: Spooled, placeOf: Arrival['placeOf']): void {
+    this.counts.accepted += origins.length;
     for (const { index, reason } of malformed) this.refuse(placeOf?.(index) ?? `item ${index + 1}`, reason);
   }
 
@@ -159,50 +201,5 @@ export class PipelineIntake implements Intake {
     this.stall();
     const cause = messageOf(error);
     log.write('warn', 'input_deferred', `${name} takes nothing for now: ${cause}`, { receiver, cause });
-  }
-
-  #sort({ records = [], spans = [], carriers = [], boundFacts }: Arrival): Sorted {
-    const { sanitizer } = this.options;
-    const found: FoundRecords = { entries: [], malformed: [], boundFacts };
-    const sorted: Sorted = { entries: found.entries, origins: [], spans: [], notices: [], malformed: [] };
-    let index = 0;
-    const endItem = (): void => {
-      while (sorted.origins.length < found.entries.length) sorted.origins.push(index);
-      for (let error = found.malformed.pop(); error; error = found.malformed.pop())
-        sorted.malformed.push({ index, reason: error.message });
-      index++;
-    };
-    for (const record of records) {
-      try {
-        if (isNotice(record)) sorted.notices.push(withIdsOfItsKind(projectNotice(record as object)));
-        else found.entries.push(sanitizer.received(record, boundFacts));
-      } catch (error) {
-        if (!(error instanceof MalformedRecord)) throw error;
-        found.malformed.push(error);
-      }
-      endItem();
-    }
-    for (const span of spans) {
-      const isValid = hasValidIds(span);
-      if (!isValid)
-        sorted.malformed.push({
-          index,
-          reason: 'a span must have a trace id and a span id; any record on it was taken',
-        });
-      if (span.droppedEvents > 0 && span.events.some(isOriginalRecord))
-        this.lose(
-          span.droppedEvents,
-          'a sender dropped that many events of a span with records, and each may have been one: raise its limit on events',
-        );
-      // The span of an entry is made anew by the `otlp` exporter.
-      if (isValid && this.#takesSpans && span.name !== EVENT.name) sorted.spans.push(sanitizer.span(span, found));
-      else sanitizer.findRecords(span, found);
-      endItem();
-    }
-    for (const carrier of carriers) {
-      sanitizer.findRecords(carrier, found);
-      endItem();
-    }
-    return sorted;
   }
 }

@@ -12,6 +12,7 @@ interface ReceiverStats {
 export interface ServiceStats {
   truncated: number;
   unreadableTimes: number;
+  threads: number;
   receivers: Record<string, ReceiverStats>;
   pipelines: Record<string, PipelineStats>;
   /** By pipeline. */
@@ -69,6 +70,7 @@ const METRICS: [name: string, help: string, read: Read][] = [
   ['discarded_total', 'Log records and metric points that are no audit data.', discardedByKind],
   ['truncated_total', 'Records in which something was cut.', ({ truncated }) => [[{}, truncated]]],
   ['unreadable_times_total', 'Records with a time that cannot be read.', (it) => [[{}, it.unreadableTimes]]],
+  ['threads', 'Threads that admit requests beside the main one.', ({ threads }) => [[{}, threads]]],
   ['filtered_total', 'Records that a processor left out.', byPipeline((it) => it.filtered)],
   ['gaps_total', 'Gaps in the sequence of a session.', byPipeline((it) => it.gaps)],
   ['conflicts_total', 'Records whose sequence number another record has.', byPipeline((it) => it.conflicts)],

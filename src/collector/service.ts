@@ -6,6 +6,7 @@ import type { Pipeline } from '../pipeline/pipeline.js';
 import { within } from '../support/deadline.js';
 import { ignore, typeOf } from '../support/errors.js';
 import type { Log, LogWriter } from '../support/log.js';
+import { AdmitPool } from './admit-pool.js';
 import type { ServiceConfig } from './config.js';
 import { PipelineIntake } from './intake.js';
 import type { ServiceStats } from './metrics.js';
@@ -16,6 +17,7 @@ export class Service {
   readonly #pipelines: Map<string, Pipeline>;
   readonly #sanitizer: Sanitizer;
   readonly #log: Log;
+  readonly #pool: AdmitPool;
   readonly #intakes = new Map<string, PipelineIntake>();
   readonly #receivers: Receiver[] = [];
   #state: 'starting' | 'running' | 'stopping' = 'starting';
@@ -32,6 +34,7 @@ export class Service {
     this.#pipelines = pipelines;
     this.#sanitizer = sanitizer;
     this.#log = log;
+    this.#pool = new AdmitPool(sanitizer, log, config.threads);
   }
 
   /** If it rejects, call `stop`. */
@@ -62,6 +65,7 @@ export class Service {
         sanitizer: this.#sanitizer,
         pipelines: fed,
         log: this.#log,
+        pool: this.#pool,
         directory,
       });
       const receiver = declared.create();
@@ -95,6 +99,7 @@ export class Service {
     const results = await Promise.all(
       [...this.#pipelines.values()].map((pipeline) => pipeline.shutdown({ timeoutMs })),
     );
+    await this.#pool.close();
     this.#statusServer?.close().closeAllConnections();
     this.#log.flush();
     return results.reduce((sum, { remaining }) => sum + remaining, 0);
@@ -103,6 +108,7 @@ export class Service {
   #stats(): ServiceStats {
     return {
       ...this.#sanitizer.counts,
+      threads: this.#pool.readyThreads,
       receivers: Object.fromEntries(
         [...this.#intakes].map(([id, { counts, discarded }]) => [id, { ...counts, discarded }]),
       ),

@@ -3,6 +3,7 @@ import type { Entry } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
 import { AVRO_HEADER_BYTES, AvroError, AvroSchema, perSchema } from './avro-schema.js';
 import { typeFor } from './avro-types.js';
+import { writeAvro } from './avro-writer.js';
 import { type EncodedBatch, mapItems, packItems } from './encoded-batch.js';
 import { ENTRY_HISTORY, ENTRY_SCHEMA } from './schemas.generated.js';
 
@@ -16,12 +17,12 @@ export const UNDECODABLE = 'VERDICTLOG_UNDECODABLE';
 const { type: entryType, header } = ENTRY;
 
 /** Each entry becomes an item in Avro's single-object encoding. Throws `AvroError`. */
-export function encodeEntries(entries: readonly Entry[]): EncodedBatch {
+export function encodeEntries(entries: Iterable<Entry>): EncodedBatch {
   return packItems(entries, (entry, target, start) => {
     if (start + header.length > target.length) return -1;
     target.set(header, start);
     try {
-      return entryType.encode(entry, target, start + header.length);
+      return writeAvro(entryType, entry, target, start + header.length);
     } catch {
       throw new AvroError('an entry does not fit schemas/entry.avsc');
     }
@@ -71,4 +72,11 @@ export function headingReader<Own extends keyof Entry, Member extends keyof Entr
     const resolver = type.createResolver(writer);
     return (bytes, offset) => type.decode(bytes, offset, resolver);
   });
+}
+
+const idReaderFor = headingReader(['id'], []);
+
+export function idsIn(entries: EncodedBatch): string[] {
+  const read = idReaderFor(ENTRY.canonical);
+  return mapItems(entries, (item) => read(item, AVRO_HEADER_BYTES).value.id);
 }

@@ -15,15 +15,18 @@ const FIRST_BYTES = 256 * 1024;
 /** A buffer that has grown past this is let go after its use. */
 const KEPT_BYTES = 4 * 2 ** 20;
 
-let scratch = Buffer.allocUnsafeSlow(FIRST_BYTES);
+/** The items may be made while they are packed, so a call takes the buffer for itself until it ends. */
+let scratch: Buffer | undefined = Buffer.allocUnsafeSlow(FIRST_BYTES);
 
 /** `write` gives where the item ends, or less than 0 if the target is too small. */
 export function packItems<Item>(
-  items: readonly Item[],
+  items: Iterable<Item>,
   write: (item: Item, target: Buffer, start: number) => number,
 ): EncodedBatch {
-  let target = scratch;
+  let target = scratch ?? Buffer.allocUnsafeSlow(FIRST_BYTES);
+  scratch = undefined;
   let at = 0;
+  let count = 0;
   for (const item of items) {
     let end = write(item, target, at + LENGTH_BYTES);
     while (end < 0) {
@@ -32,14 +35,16 @@ export function packItems<Item>(
     }
     target.writeUInt32LE(end - at - LENGTH_BYTES, at);
     at = end;
+    count++;
   }
   if (target.length <= KEPT_BYTES) scratch = target;
   const bytes = Buffer.allocUnsafe(at);
   target.copy(bytes, 0, 0, at);
-  return { bytes, count: items.length };
+  return { bytes, count };
 }
 
 export function packJson(items: readonly unknown[]): EncodedBatch {
+  if (items.length === 0) return EMPTY_BATCH;
   const texts = items.map((item) => JSON.stringify(item));
   return packItems(texts, (text, target, start) =>
     start + 3 * text.length > target.length ? -1 : start + target.write(text, start),

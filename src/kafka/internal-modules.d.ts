@@ -1,8 +1,4 @@
 // kafkajs publishes no types for these. Only internals.ts imports them.
-declare module 'kafkajs/src/protocol/recordBatch/crc32C/index.js' {
-  export default function crc32c(bytes: Buffer): number;
-}
-
 declare module 'kafkajs/src/protocol/encoder.js' {
   export default class Encoder {
     constructor(initialLength?: number);

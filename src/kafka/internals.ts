@@ -5,7 +5,6 @@ import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
 import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
 import errors from 'kafkajs/src/protocol/error.js';
-import crc32cOf from 'kafkajs/src/protocol/recordBatch/crc32C/index.js';
 import FETCH from 'kafkajs/src/protocol/requests/fetch/index.js';
 import PRODUCE from 'kafkajs/src/protocol/requests/produce/index.js';
 import { ignore } from '../support/errors.js';
@@ -16,8 +15,6 @@ export const API_KEYS = { produce: 0, fetch: 1, metadata: 3 } as const;
 const ALL_REPLICAS = -1;
 /** Room for a request's own fields and its topic's name, and for a partition's number and length. */
 const FRAMING_BYTES = { request: 300, partition: 8 } as const;
-
-export const crc32c: (bytes: Buffer) => number = crc32cOf;
 
 /** The error for a code in a broker's answer, or `undefined` for success. */
 export const errorOfCode = (code: number): Error | undefined =>

@@ -1,5 +1,5 @@
 /** Writes Kafka's record batch, format 2, with one allocation. kafkajs's encoder makes a dozen buffers for each message. */
-import { crc32c } from './internals.js';
+import { crc32c } from './crc32c.js';
 
 export interface KafkaRecord {
   key: Buffer | null;

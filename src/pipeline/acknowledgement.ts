@@ -1,3 +1,5 @@
+import { idsIn } from '../formats/avro.js';
+import type { EncodedBatch } from '../formats/encoded-batch.js';
 import { ignore } from '../support/errors.js';
 import type { Route } from './route.js';
 import type { WaitUntilSafe } from './spool/spool.js';
@@ -34,7 +36,7 @@ export interface Loss {
 /** Waits until some entries are safe or lost for good, and gives the lost ones. It rejects if neither is known. */
 export type WaitForLosses = () => Promise<Loss[]>;
 
-// The functions below stand apart from their callers, so that their closures keep no batch in memory during the wait.
+// The functions below stand apart from their callers, so that their closures keep no entries in memory during the wait.
 
 export function waitForAll(...waits: (WaitForLosses | undefined)[]): WaitForLosses {
   return async () => (await Promise.all(waits.map((wait) => wait?.() ?? []))).flat();
@@ -54,11 +56,12 @@ export function ignoringFailure(wait: WaitUntilSafe): WaitForLosses {
   };
 }
 
-/** For a spool in memory. `ids` are those of the batch that was appended. */
-export function waitForDestinations({ deliveries }: Route, wait: WaitUntilSafe, ids: readonly string[]): WaitForLosses {
+/** For a spool in memory. `records` is the batch that was appended. */
+export function waitForDestinations({ deliveries }: Route, wait: WaitUntilSafe, records: EncodedBatch): WaitForLosses {
   return async () => {
     for (const delivery of deliveries) delivery.hurry();
     const refusals = await wait();
+    const ids = refusals.length > 0 ? idsIn(records) : [];
     return refusals.map(({ index, reason }) => ({ id: ids[index] as string, reason }));
   };
 }

@@ -119,14 +119,25 @@ export function createExporter<Schema extends z.ZodType>(
   return factory.create(parseConfig(factory.schema, config, name), parseConfig(exporterId, id, `${name}.id`));
 }
 
+/** An OTLP request, decompressed. */
+export interface EncodedArrival {
+  signal: 'traces' | 'logs';
+  format: 'protobuf' | 'json';
+  body: Buffer;
+}
+
 /** What a receiver has read, unchecked. Refusals count through the three lists, in this order. */
 export interface Arrival {
   /** Records, entries, or another pipeline's notices, as parsed JSON. */
   records?: readonly unknown[];
-  /** May be decoded as they are read, which keeps little in memory at a time. What that throws, `accept` throws. */
+  /** May be decoded as they are read, which keeps little in memory at a time. What that throws, `accept` rejects with. */
   spans?: Iterable<RawSpan>;
   /** Read only for the records among their events. */
   carriers?: Iterable<RawSpan>;
+  /** The request that `spans` or `carriers` would decode. With it, another thread can do that in their place. */
+  encoded?: EncodedArrival;
+  /** Hears how many of the carriers had no event. */
+  noteEmptyCarriers?(count: number): void;
   /** What the receiver knows of the sender. These overrule the facts that it claims; `undefined` removes one. */
   boundFacts?: Facts;
   /** Names an item in the log, such as `line 7`. */

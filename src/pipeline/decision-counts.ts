@@ -34,8 +34,8 @@ export class DecisionCounts {
     return [...this.#series.values()];
   }
 
-  addEntries(entries: readonly Entry[]): void {
-    for (const entry of entries) this.add(labelsOf(entry), 1);
+  addEntry(entry: Entry): void {
+    this.add(labelsOf(entry), 1);
   }
 
   add(labels: DecisionLabels, count: number): void {

@@ -16,6 +16,7 @@ import {
   waitForAll,
   waitForDestinations,
 } from './acknowledgement.js';
+import type { EncodedItems } from './admit/arrival.js';
 import { cannotUseDirectory } from './admit/identities.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
@@ -134,6 +135,11 @@ export class Pipeline {
     return this.#spans !== undefined;
   }
 
+  /** If not, `acceptEncoded` serves. */
+  get readsEntries(): boolean {
+    return this.settings.processors.length > 0 || this.watch !== undefined;
+  }
+
   /** False at the cap, and from a failed append until one succeeds or a while has passed. */
   get isTaking(): boolean {
     try {
@@ -168,10 +174,19 @@ export class Pipeline {
     const admitted = processAndEncode(this.settings.processors, { entries, spans: this.takesSpans ? spans : [] });
     // In this order, a file for failed entries that cannot be written makes no duplicates of the others.
     const waitForFailed = this.#keepFailed(admitted);
-    const waitForRecords = this.#spoolRecords(admitted);
+    const waitForRecords = this.#spoolRecords(admitted.records);
     const waitForSpans = this.#spoolSpans(admitted);
     this.#count(entries, admitted);
     return new Acknowledgement(waitForAll(waitForRecords, waitForFailed, waitForSpans));
+  }
+
+  /** As `accept`, for a pipeline that does not read entries. */
+  acceptEncoded({ records, spans, decisions }: EncodedItems): Acknowledgement<Loss[]> {
+    const waitForRecords = this.#spoolRecords(records);
+    const waitForSpans = this.#spoolSpans({ spans });
+    this.#counts.accepted += records.count;
+    for (const { labels, count } of decisions) this.decisions.add(labels, count);
+    return new Acknowledgement(waitForAll(waitForRecords, waitForSpans));
   }
 
   /**
@@ -185,7 +200,7 @@ export class Pipeline {
     const { records, failure } = admitted;
     if (failure) this.#keepFailedOrDrop(admitted);
     try {
-      const waitForRecords = this.#spoolRecords(admitted);
+      const waitForRecords = this.#spoolRecords(admitted.records);
       return failure?.entries.length
         ? Acknowledgement.refused(new Error(failure.cause))
         : new Acknowledgement(rejectingOnLoss(waitForRecords));
@@ -263,24 +278,20 @@ export class Pipeline {
   }
 
   #count(given: readonly Entry[], { entries, records, failure }: Admitted): void {
-    this.decisions.addEntries(entries);
+    for (const entry of entries) this.decisions.addEntry(entry);
     this.#counts.accepted += given.length;
     this.#counts.filtered += Math.max(0, given.length - records.count - (failure?.entries.length ?? 0));
     this.watch?.see(given);
   }
 
   /** Appends behind whatever waits in memory. Throws `SpoolUnavailable`. */
-  #spoolRecords({ entries, records }: Admitted): WaitForLosses | undefined {
+  #spoolRecords(records: EncodedBatch): WaitForLosses | undefined {
     if (records.count === 0) return undefined;
     this.#overflow.empty();
     const waitUntilSafe = this.#appendRecords(records, false);
     // On a disk nothing is lost before it is safe, so there is no need to keep the ids.
     if (this.#directory) return waitUntilSafe as () => Promise<never[]>;
-    return waitForDestinations(
-      this.#records,
-      waitUntilSafe,
-      entries.map(({ id }) => id),
-    );
+    return waitForDestinations(this.#records, waitUntilSafe, records);
   }
 
   #appendRecords(batch: EncodedBatch, pastCap: boolean): WaitUntilSafe {
@@ -296,7 +307,7 @@ export class Pipeline {
   }
 
   /** No fault of spans ever keeps a record from being acknowledged. */
-  #spoolSpans({ spans, failure }: Admitted): WaitForLosses | undefined {
+  #spoolSpans({ spans, failure }: Pick<Admitted, 'spans' | 'failure'>): WaitForLosses | undefined {
     if (failure?.spans) this.dropSpans(failure.spans, failure.cause);
     if (!this.#spans || spans.count === 0) return undefined;
     try {

@@ -17,13 +17,20 @@ export function hasUnkeyedIdentity(record: InterceptionRecord): boolean {
 
 /** Replaces identities with a keyed hash of them, so that only those who hold the key can check a guess at the content. */
 export class IdentityKey {
+  readonly #secret: string;
   readonly #hmac: (text: string) => string;
   /** Names the key, and tells nothing of it. */
   readonly #provider: string;
 
   constructor(secret: string) {
+    this.#secret = secret;
     this.#hmac = hmacWith(secret);
     this.#provider = `keyed-${this.#hmac('verdictlog identity key').slice(0, 8)}`;
+  }
+
+  /** A method, so that printing the key does not show it. */
+  revealSecret(): string {
+    return this.#secret;
   }
 
   keyed(identity: string): string {

@@ -37,6 +37,7 @@ export const LOG_CODES = [
   'export_lost',
   'exporter_message',
   'sink_failed',
+  'thread_failed',
   'node_warning',
 ] as const;
 

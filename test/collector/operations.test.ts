@@ -50,7 +50,7 @@ test.each([2, 600])(
 
 test('a flood of tool names makes a bounded number of series, and every decision is still counted', () => {
   const decisions = new DecisionCounts();
-  decisions.addEntries(range(5000).map((at) => ({ record: deny(at), facts: { tool: `tool-${at}` } })));
+  for (const at of range(5000)) decisions.addEntry({ record: deny(at), facts: { tool: `tool-${at}` } });
   expect(decisions.series).toHaveLength(1501);
   expect(decisions.series.at(-1)).toEqual({
     labels: { outcome: 'denied', point: 'pre_tool_call', policy: '(other)', tool: '(other)' },

@@ -4,6 +4,7 @@ import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeEntries, ENTRY } from '../../src/formats/avro.js';
+import { writeAvro } from '../../src/formats/avro-writer.js';
 import { packItems } from '../../src/formats/encoded-batch.js';
 import { anyFacts, CANARY, encodeEntry, entryOf, record, wildRecords } from '../helpers/records.js';
 
@@ -19,6 +20,30 @@ test('decoding gives back the entry exactly', () => {
       expect(canonicalize(roundTrip(entry))).toBe(canonicalize(entry));
     }),
     { numRuns: 1000 },
+  );
+});
+
+test("our cursor writes the same bytes as avsc's, or says that they do not fit", () => {
+  const type = avro.Type.forSchema({ type: 'array', items: 'string' });
+  const nearALimit = fc.constantFrom(0, 21, 32, 63, 64, 2730, 4096, 8191);
+  const text = fc
+    .tuple(fc.constantFrom('a', 'é', '語', '😀'), nearALimit, fc.string({ unit: 'binary', maxLength: 2 }))
+    .map(([character, count, rest]) => character.repeat(count) + rest);
+  fc.assert(
+    fc.property(fc.array(text, { maxLength: 4 }), fc.integer({ min: -3, max: 9000 }), (texts, spare) => {
+      const expected = type.toBuffer(texts);
+      const target = Buffer.alloc(5 + expected.length + spare);
+      const end = writeAvro(type, texts, target, 5);
+      expect(end).toBe(spare < 0 ? -1 : 5 + expected.length);
+      if (end > 0) expect(target.subarray(5, end).equals(expected)).toBe(true);
+    }),
+    { numRuns: 1000 },
+  );
+  fc.assert(
+    fc.property(wildRecords, anyFacts, (given, facts) => {
+      const entry = entryOf(given, facts);
+      expect(encodeEntry(entry).subarray(ENTRY.header.length).equals(ENTRY.type.toBuffer(entry))).toBe(true);
+    }),
   );
 });
 

@@ -109,7 +109,7 @@ function encoded({ entries, spans }: Batch): Admitted {
   return {
     entries,
     records: entries.length > 0 ? encodeEntries(entries) : EMPTY_BATCH,
-    spans: spans.length > 0 ? packJson(spans) : EMPTY_BATCH,
+    spans: packJson(spans),
   };
 }
 

@@ -24,6 +24,12 @@ export const sanitizerSchema = z.strictObject({
 
 export type SanitizerSettings = z.output<typeof sanitizerSchema>;
 
+/** All that another thread needs to sanitize alike. */
+export interface SanitizerSetup {
+  settings: SanitizerSettings;
+  identitySecret: string | undefined;
+}
+
 export interface Sanitized {
   entry: Entry;
   /** The RFC 8785 form of its record. */
@@ -83,13 +89,17 @@ export class Sanitizer {
   readonly #spans: SpanProjection;
 
   constructor(
-    { messages, allow }: SanitizerSettings,
+    private readonly settings: SanitizerSettings,
     /** Without one, identities stay as they are. */
     private readonly identityKey: KeySource | undefined,
-    private readonly log: Log,
+    private readonly log: Pick<Log, 'write'>,
   ) {
-    this.#truncation = new RecordTruncation(messages);
-    this.#spans = new SpanProjection(allow);
+    this.#truncation = new RecordTruncation(settings.messages);
+    this.#spans = new SpanProjection(settings.allow);
+  }
+
+  get setup(): SanitizerSetup {
+    return { settings: this.settings, identitySecret: this.identityKey?.().revealSecret() };
   }
 
   /** A record with no `trace` and no id gets the ids of the span that carries it. Throws `MalformedRecord`. */

@@ -1,0 +1,25 @@
+/** One thread of the `AdmitPool`. */
+import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
+import { decodeArrival } from '../../receivers/otlp/arrival.js';
+import { admitAsBytes } from '../pipeline/admit/arrival.js';
+import { Sanitizer, type SanitizerSetup } from '../pipeline/admit/sanitizer.js';
+import { IdentityKey } from '../record/identity-key.js';
+import { Channel } from '../support/channel.js';
+import { ignore } from '../support/errors.js';
+import type { AdmitJob, AdmitResult } from './admit-pool.js';
+
+const { settings, identitySecret }: SanitizerSetup = workerData;
+const key = identitySecret === undefined ? undefined : new IdentityKey(identitySecret);
+let logged: AdmitResult['logged'] = [];
+const sanitizer = new Sanitizer(settings, key && (() => key), { write: (...line) => void logged.push(line) });
+const isRead = (attribute: string): boolean => sanitizer.readsAttribute(attribute);
+
+function admit({ signal, format, body, boundFacts, takesSpans }: AdmitJob): AdmitResult {
+  logged = [];
+  Object.assign(sanitizer.counts, { truncated: 0, unreadableTimes: 0 });
+  const arrival = decodeArrival({ signal, format, body: Buffer.from(body) }, isRead);
+  return { ...admitAsBytes(sanitizer, { ...arrival, boundFacts }, takesSpans), counts: sanitizer.counts, logged };
+}
+
+// The one call says that the thread has loaded.
+new Channel<null, void>(parentPort as MessagePort, admit).call(null).catch(ignore);
