@@ -174,7 +174,7 @@ export class PipelineIntake implements Intake {
   async #acknowledged(spooled: Spooled, placeOf: Arrival['placeOf']): Promise<Refusal[]> {
     let losses: Loss[];
     try {
-      losses = (await Promise.all(spooled.acknowledgements)).flat();
+      losses = ([] as Loss[]).concat(...(await Promise.all(spooled.acknowledgements)));
     } catch (error) {
       this.#defer(error);
       throw error;

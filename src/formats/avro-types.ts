@@ -46,6 +46,14 @@ class BoundedMapType extends avro.types.MapType {
   }
 }
 
+/** A union of null and one type. avsc looks a value's branch up by its kind, which takes a fifth of all encoding (measured). */
+class OptionalType extends avro.types.UnwrappedUnionType {
+  _write(tap: Tap, value: unknown): void {
+    tap.writeLong(value === null ? 0 : 1);
+    if (value !== null) (this.types[1] as unknown as Writable)._write(tap, value);
+  }
+}
+
 const TWO_TO_32 = 2 ** 32;
 const longBytes = Buffer.alloc(8);
 
@@ -84,6 +92,7 @@ export function typeFor(schema: unknown): avro.Type {
   return avro.Type.forSchema(schema as avro.Schema, {
     registry: { long },
     typeHook(inner, options) {
+      if (Array.isArray(inner) && inner.length === 2 && inner[0] === 'null') return new OptionalType(inner, options);
       const { type } = inner as { type?: unknown };
       if (type === 'array') return new BoundedArrayType(inner, options);
       return type === 'map' ? new BoundedMapType(inner, options) : undefined;

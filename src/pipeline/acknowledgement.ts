@@ -39,7 +39,9 @@ export type WaitForLosses = () => Promise<Loss[]>;
 // The functions below stand apart from their callers, so that their closures keep no entries in memory during the wait.
 
 export function waitForAll(...waits: (WaitForLosses | undefined)[]): WaitForLosses {
-  return async () => (await Promise.all(waits.map((wait) => wait?.() ?? []))).flat();
+  const given = waits.filter((wait) => wait !== undefined);
+  if (given.length === 1) return given[0] as WaitForLosses;
+  return async () => (await Promise.all(given.map((wait) => wait()))).flat();
 }
 
 export function rejectingOnLoss(wait: WaitForLosses | undefined): () => Promise<void> {

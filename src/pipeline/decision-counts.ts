@@ -26,13 +26,11 @@ function labelsOf(entry: Entry): DecisionLabels {
 
 /** Counts decisions by their labels. Past the bound, a new series keeps only its outcome and its point. */
 export class DecisionCounts {
-  readonly #series = new Map<string, DecisionSeries>();
+  readonly series: DecisionSeries[] = [];
+  /** By tool, and then by policy. One key of all four labels would cost a new string for each record. */
+  readonly #index = new Map<string, Map<string, DecisionSeries[]>>();
 
   constructor(private readonly onAdd?: (labels: DecisionLabels, count: number) => void) {}
-
-  get series(): DecisionSeries[] {
-    return [...this.#series.values()];
-  }
 
   addEntry(entry: Entry): void {
     this.add(labelsOf(entry), 1);
@@ -46,13 +44,14 @@ export class DecisionCounts {
 
   #seriesFor(labels: DecisionLabels): DecisionSeries {
     const { outcome, point, policy, tool } = labels;
-    const key = `${outcome} ${point} ${policy.length} ${policy}${tool}`;
-    const known = this.#series.get(key);
-    if (known) return known;
+    const alike = this.#index.get(tool)?.get(policy) ?? [];
+    for (const known of alike) if (known.labels.outcome === outcome && known.labels.point === point) return known;
     const isOther = policy === OTHER && tool === OTHER;
-    if (this.#series.size >= MOST_SERIES && !isOther) return this.#seriesFor({ ...labels, policy: OTHER, tool: OTHER });
+    if (this.series.length >= MOST_SERIES && !isOther) return this.#seriesFor({ ...labels, policy: OTHER, tool: OTHER });
     const series = { labels, count: 0 };
-    this.#series.set(key, series);
+    this.series.push(series);
+    const byPolicy = this.#index.get(tool) ?? new Map<string, DecisionSeries[]>();
+    this.#index.set(tool, byPolicy.set(policy, [...alike, series]));
     return series;
   }
 }

@@ -2,7 +2,6 @@
 import fs from 'node:fs';
 import { type FileHandle, mkdir, open, rename } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { promisify } from 'node:util';
 import pLimit from 'p-limit';
 import { codeOf } from './errors.js';
 
@@ -20,10 +19,14 @@ export function unlessMissing(error: unknown): undefined {
   return undefined;
 }
 
-export const syncData = (fd: number): Promise<void> => oneOfThree(() => promisify(fs.fdatasync)(fd));
+function limitedSync(sync: typeof fs.fsync, fd: number): Promise<void> {
+  return oneOfThree(() => new Promise<void>((done, fail) => sync(fd, (error) => (error ? fail(error) : done()))));
+}
+
+export const syncData = (fd: number): Promise<void> => limitedSync(fs.fdatasync, fd);
 
 /** By descriptor, since the file handles of Yarn's Plug'n'Play have no `sync`. */
-const syncAll = (fd: number): Promise<void> => oneOfThree(() => promisify(fs.fsync)(fd));
+const syncAll = (fd: number): Promise<void> => limitedSync(fs.fsync, fd);
 
 async function withFile(opening: Promise<FileHandle>, work: (file: FileHandle) => Promise<void>): Promise<void> {
   const file = await opening;

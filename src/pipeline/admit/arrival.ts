@@ -55,20 +55,20 @@ class ArrivalReader {
     this.#found = { entries: [], malformed: [], boundFacts: arrival.boundFacts };
   }
 
-  *entries(): Generator<Entry> {
+  *entries(decisions?: DecisionCounts): Generator<Entry> {
     const { records = [], spans = [], carriers = [] } = this.arrival;
     for (const record of records) {
       this.#readRecord(record);
-      yield* this.#endItem();
+      for (const entry of this.#endItem(decisions)) yield entry;
     }
     for (const span of spans) {
       this.#readSpan(span);
-      yield* this.#endItem();
+      for (const entry of this.#endItem(decisions)) yield entry;
     }
     for (const carrier of carriers) {
       if (carrier.events.length === 0) this.remainder.emptyCarriers++;
       this.sanitizer.findRecords(carrier, this.#found);
-      yield* this.#endItem();
+      for (const entry of this.#endItem(decisions)) yield entry;
     }
   }
 
@@ -92,12 +92,15 @@ class ArrivalReader {
     else this.sanitizer.findRecords(span, this.#found);
   }
 
-  #endItem(): Entry[] {
+  #endItem(decisions: DecisionCounts | undefined): Entry[] {
     const { entries, malformed } = this.#found;
     const index = this.#index++;
     for (let error = malformed.pop(); error; error = malformed.pop())
       this.remainder.malformed.push({ index, reason: error.message });
-    for (let left = entries.length; left > 0; left--) this.remainder.origins.push(index);
+    for (const entry of entries) {
+      this.remainder.origins.push(index);
+      decisions?.addEntry(entry);
+    }
     this.#found.entries = [];
     return entries;
   }
@@ -117,13 +120,7 @@ export function admitAsBytes(
 ): AdmittedArrival<EncodedItems> {
   const reader = new ArrivalReader(sanitizer, arrival, takesSpans);
   const decisions = new DecisionCounts();
-  function* counted(): Generator<Entry> {
-    for (const entry of reader.entries()) {
-      decisions.addEntry(entry);
-      yield entry;
-    }
-  }
-  const records = encodeEntries(counted());
+  const records = encodeEntries(reader.entries(decisions));
   return {
     items: { records, spans: packJson(reader.spans), decisions: decisions.series },
     remainder: reader.remainder,
