@@ -1,12 +1,10 @@
 import { isValidSpanId, SpanKind } from '@opentelemetry/api';
-import { z } from 'zod';
 import { EVENT } from '../../src/record/event.js';
 import { setMember } from '../../src/record/json.js';
 import { spanName } from '../../src/record/semconv.js';
 import type { RawSpan, SpanAttributes, SpanAttributeValue, SpanData, SpanEvent } from '../../src/record/span.js';
 import { hasValidIds } from '../../src/record/trace.js';
 import {
-  ATTRIBUTE_TYPES,
   type AttributeType,
   EVENT_NAMES,
   KNOWN_REMOVED_KEYS,
@@ -15,20 +13,8 @@ import {
   SPAN_ATTRIBUTES,
   SPAN_NAMES,
 } from './allow-lists.js';
+import type { Allow } from './allow-schema.js';
 import { HOST_ATTRIBUTES, HostRule } from './hosts.js';
-
-const typedKeys = z.record(z.string(), z.enum(ATTRIBUTE_TYPES));
-
-/** Additions to the built-in allow-lists. */
-export const allowSchema = z.strictObject({
-  spanAttributes: typedKeys.default({}),
-  resourceAttributes: typedKeys.default({}),
-  spanNames: z.array(z.string()).default([]),
-  eventNames: z.array(z.string()).default([]),
-  scopeNames: z.array(z.string()).default([]),
-  /** Exact names that any span may keep as its `server.address`. */
-  hosts: z.array(z.string()).default([]),
-});
 
 /** Rebuilds the attributes of an event that carries a record. */
 export type RecordEventProjection = (attributes: Record<string, unknown>) => SpanAttributes;
@@ -85,7 +71,7 @@ export class SpanProjection {
   readonly #eventNames: Set<string>;
   readonly #scopeNames: Set<string>;
 
-  constructor(allow: z.output<typeof allowSchema>) {
+  constructor(allow: Allow) {
     this.#spanTypes = new Map([...SPAN_ATTRIBUTES, ...Object.entries(allow.spanAttributes)]);
     this.#spanTypesWithHost = new Map([...HOST_ATTRIBUTES, ...this.#spanTypes]);
     this.#hosts = new HostRule(allow.hosts);

@@ -1,9 +1,9 @@
 /**
  * All that we use of grpc-js beyond its public interface, which is why its version is pinned. That interface has no way
- * to add a compression, to see a message's bytes as they come, or to reach the socket of a call.
+ * to add a compression, to see a message's bytes as they come, or to reach the socket and the HTTP/2 session of a call.
  */
+import type { ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
 import type { ServerInterceptingCallInterface } from '@grpc/grpc-js';
 
 /** Before each message: whether it is compressed, and its length. */
@@ -16,19 +16,23 @@ export interface SentMessage {
 }
 
 interface CallInternals {
-  stream: Readable & { session?: { socket: Socket } };
+  stream: ServerHttp2Stream;
+  /** It keeps the pieces of the last message, and the call lives until a full collection. */
+  decoder: { readPartialMessage: Buffer[]; readCompressFlag: Buffer };
   decompressMessage(framed: Buffer, compression: string): unknown;
 }
 
 /** For the call that a server's first interceptor gets. That call then gives each message as a `SentMessage`. */
 export function takeOverReading(call: ServerInterceptingCallInterface): {
-  stream: Readable;
+  stream: ServerHttp2Stream;
   socket: Socket | undefined;
 } {
   const internals = call as unknown as CallInternals;
-  internals.decompressMessage = (framed, compression): SentMessage => ({
-    bytes: framed.subarray(GRPC_FRAME_BYTES),
-    compression,
-  });
+  internals.decompressMessage = (framed, compression): SentMessage => {
+    const { decoder } = internals;
+    decoder.readPartialMessage = [];
+    decoder.readCompressFlag = Buffer.from(decoder.readCompressFlag);
+    return { bytes: framed.subarray(GRPC_FRAME_BYTES), compression };
+  };
   return { stream: internals.stream, socket: internals.stream.session?.socket };
 }

@@ -1,3 +1,4 @@
+import type { Http2Session } from 'node:http2';
 import net, { type Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import {
@@ -37,6 +38,21 @@ const MAX_CALLS_ON_CONNECTION = 128;
 const IDLE_MS = 95_000;
 
 /**
+ * How much a client may send before it hears from us. With HTTP/2's 64 KiB for a whole connection, a large batch takes
+ * dozens of round trips. A call that the budget has paused still gets its window, so that one stays small.
+ */
+const WINDOW_BYTES = { call: 256 * 1024, connection: 8 * 2 ** 20 } as const;
+
+const widened = new WeakSet<Http2Session>();
+
+function widenWindows(session: Http2Session | undefined): void {
+  if (!session || session.destroyed || widened.has(session)) return;
+  widened.add(session);
+  session.setLocalWindowSize(WINDOW_BYTES.connection);
+  session.settings({ initialWindowSize: WINDOW_BYTES.call });
+}
+
+/**
  * Answers one call. It runs as an interceptor, since a handler is called only when the whole message has come, and a
  * sender must be known and its bytes counted before that.
  */
@@ -58,8 +74,11 @@ function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: 
     const { status, message } = requests.fail(thrown, clientAddress);
     call.sendStatus({ code: CODES[status] ?? Code.INTERNAL, details: message });
   };
-  const succeed = (partial: PartialSuccess | undefined): void =>
-    call.sendMessage(PROTOBUF.success(signal, partial), () => call.sendStatus({ code: Code.OK, details: '' }));
+  const succeed = (partial: PartialSuccess | undefined): void => {
+    // The stream keeps their order. Waiting for the first to be written would cost a turn of the event loop.
+    call.sendMessage(PROTOBUF.success(signal, partial), ignore);
+    call.sendStatus({ code: Code.OK, details: '' });
+  };
   const take = ({ bytes, compression }: SentMessage): Promise<PartialSuccess | undefined> =>
     decompressorFor(compression, requests.config.maxBodyBytes).then((decompress) =>
       requests.take(signal, PROTOBUF.format, decompress(bytes), boundFacts),
@@ -74,6 +93,7 @@ function serve(signal: Signal, call: ServerInterceptingCallInterface, requests: 
       try {
         if (!socket) throw new HttpError(408, 'the request broke off');
         boundFacts = requests.senders.boundFacts(metadata.get('authorization')[0]?.toString(), socket);
+        widenWindows(stream.session);
         release = requests.bodies.meter(stream, fail, GRPC_FRAME_BYTES);
         call.startRead();
       } catch (error) {

@@ -1,17 +1,18 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import type { EncodedBatch } from '../formats/encoded-batch.js';
-import type { AdmittedArrival, EncodedItems } from '../pipeline/admit/arrival.js';
+import type { AdmittedArrival } from '../pipeline/admit/arrival.js';
+import type { EncodedItems } from '../pipeline/admit/items.js';
 import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
 import type { Arrival, EncodedArrival } from '../pipeline/contracts.js';
 import { Channel } from '../support/channel.js';
 import { typeOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 
-/** Under this size, handing a request over costs the main thread about as much as admitting it (measured). */
+/** Under this size, handing requests over costs the main thread about as much as admitting them (measured). */
 const LEAST_BYTES = 4096;
-/** Bounds what waits for one thread. Past it the main thread does the work, which also slows the senders down. */
-const QUEUE_BYTES = 2 ** 20;
+/** A thread has one job in hand and one waiting. Past that the main thread does the work, which slows the senders down. */
+const MOST_JOBS = 2;
 /** Larger requests are admitted one at a time, on the main thread, so that their memory does not add up. */
 const MOST_BYTES = 8 * 2 ** 20;
 /** The main thread, which appends and answers, can feed no more than these. */
@@ -19,8 +20,10 @@ const MOST_THREADS = 8;
 /** A thread costs memory and must warm up, so one is added only after a second in which admitting took this long. */
 const BUSY = { windowMs: 1000, admittingMs: 350 } as const;
 
-export interface AdmitJob extends Omit<EncodedArrival, 'body'>, Pick<Arrival, 'boundFacts'> {
-  body: ArrayBuffer;
+/** A group of requests. Their bodies lie one after the other in `bodies`. */
+export interface AdmitJob {
+  requests: (Omit<EncodedArrival, 'body'> & Pick<Arrival, 'boundFacts'> & { bytes: number })[];
+  bodies: ArrayBuffer;
   takesSpans: boolean;
 }
 
@@ -29,11 +32,14 @@ export interface AdmitResult extends AdmittedArrival<EncodedItems> {
   logged: Parameters<Log['write']>[];
 }
 
+/** For each request, its result, or `undefined` if the main thread must admit it. */
+type Results<Result> = (Result | undefined)[];
+
 interface Thread {
   worker: Worker;
-  channel: Channel<AdmitJob, AdmitResult>;
+  channel: Channel<AdmitJob, Results<AdmitResult>>;
   isReady: boolean;
-  queuedBytes: number;
+  jobs: number;
 }
 
 /** A buffer arrives from another thread as a plain array of bytes. */
@@ -41,11 +47,23 @@ function asBuffers({ bytes, count }: EncodedBatch): EncodedBatch {
   return { bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), count };
 }
 
+/** The job has a copy of the bodies, so that they are still here if its thread ends. */
+function jobFor(arrivals: readonly Arrival[], bytes: number, takesSpans: boolean): AdmitJob {
+  const bodies = Buffer.allocUnsafeSlow(bytes);
+  let at = 0;
+  const requests = arrivals.map(({ encoded, boundFacts }) => {
+    const { signal, format, body } = encoded as EncodedArrival;
+    at += body.copy(bodies, at);
+    return { signal, format, boundFacts, bytes: body.length };
+  });
+  return { requests, bodies: bodies.buffer as ArrayBuffer, takesSpans };
+}
+
 /** Threads that admit OTLP requests beside the main thread. They only save it time: whatever they fail on, it does itself. */
 export class AdmitPool {
   readonly #threads = new Set<Thread>();
   #mostThreads: number;
-  #window = { began: 0, admittingMs: 0 };
+  #window = { began: -Infinity, admittingMs: 0 };
 
   constructor(
     private readonly sanitizer: Sanitizer,
@@ -61,20 +79,22 @@ export class AdmitPool {
     return [...this.#threads].filter(({ isReady }) => isReady).length;
   }
 
-  /** Gives `undefined` if the caller should admit it itself. If the result rejects, the caller should too. */
-  tryAdmit({ encoded, boundFacts }: Arrival, takesSpans: boolean): Promise<AdmittedArrival<EncodedItems>> | undefined {
-    if (!encoded || encoded.body.length < LEAST_BYTES || encoded.body.length > MOST_BYTES) return undefined;
+  /** Gives `undefined` if the caller should admit them all itself. The result never rejects. */
+  tryAdmit(
+    arrivals: readonly Arrival[],
+    takesSpans: boolean,
+  ): Promise<Results<AdmittedArrival<EncodedItems>>> | undefined {
+    const bytes = arrivals.reduce((sum, { encoded }) => sum + (encoded?.body.length ?? Infinity), 0);
+    if (bytes < LEAST_BYTES || bytes > MOST_BYTES) return undefined;
     let idlest: Thread | undefined;
     for (const thread of this.#threads)
-      if (thread.isReady && thread.queuedBytes < (idlest?.queuedBytes ?? QUEUE_BYTES)) idlest = thread;
-    if (!idlest) return undefined;
-    const { buffer: body } = new Uint8Array(encoded.body);
-    return this.#admitOn(idlest, { ...encoded, body, boundFacts, takesSpans });
+      if (thread.isReady && thread.jobs < (idlest?.jobs ?? MOST_JOBS)) idlest = thread;
+    return idlest && this.#admitOn(idlest, jobFor(arrivals, bytes, takesSpans));
   }
 
   /** Hears how long the main thread took for an arrival. */
   noteOwnWork({ encoded }: Arrival, tookMs: number): void {
-    if (!encoded || encoded.body.length < LEAST_BYTES || encoded.body.length > MOST_BYTES) return;
+    if (!encoded || encoded.body.length > MOST_BYTES) return;
     const now = performance.now();
     if (now - this.#window.began >= BUSY.windowMs) {
       const isBusy = this.#window.admittingMs >= (BUSY.admittingMs * (now - this.#window.began)) / BUSY.windowMs;
@@ -89,32 +109,34 @@ export class AdmitPool {
     await Promise.all([...this.#threads].map(({ worker }) => worker.terminate()));
   }
 
-  async #admitOn(thread: Thread, job: AdmitJob): Promise<AdmittedArrival<EncodedItems>> {
-    const bytes = job.body.byteLength;
-    thread.queuedBytes += bytes;
-    try {
-      const { items, remainder, counts, logged } = await thread.channel.call(job, [job.body]);
-      this.sanitizer.counts.truncated += counts.truncated;
-      this.sanitizer.counts.unreadableTimes += counts.unreadableTimes;
-      for (const line of logged) this.log.write(...line);
-      return { items: { ...items, records: asBuffers(items.records), spans: asBuffers(items.spans) }, remainder };
-    } finally {
-      thread.queuedBytes -= bytes;
-    }
+  async #admitOn(thread: Thread, job: AdmitJob): Promise<Results<AdmittedArrival<EncodedItems>>> {
+    thread.jobs++;
+    const results = await thread.channel.call(job, [job.bodies]).catch(() => []);
+    thread.jobs--;
+    return results.map((result) => result && this.#adopt(result));
+  }
+
+  /** Counts and logs what the thread's own sanitizer has noted. */
+  #adopt({ items, remainder, counts, logged }: AdmitResult): AdmittedArrival<EncodedItems> {
+    this.sanitizer.counts.truncated += counts.truncated;
+    this.sanitizer.counts.unreadableTimes += counts.unreadableTimes;
+    for (const line of logged) this.log.write(...line);
+    return { items: { ...items, records: asBuffers(items.records), spans: asBuffers(items.spans) }, remainder };
   }
 
   #addThread(): void {
     const worker = new Worker(new URL('./admit-thread.js', import.meta.url), {
       workerData: this.sanitizer.setup,
-      resourceLimits: { maxYoungGenerationSizeMb: 6 },
+      // With more, its memory grows and its speed does not (measured).
+      resourceLimits: { maxYoungGenerationSizeMb: 12 },
       // Otherwise Node pipes them to the process's own, and then a failed write there ends the process.
       stdout: true,
       stderr: true,
     });
-    const channel = new Channel<AdmitJob, AdmitResult>(worker, () => {
+    const channel = new Channel<AdmitJob, Results<AdmitResult>>(worker, () => {
       thread.isReady = true;
     });
-    const thread: Thread = { worker, channel, isReady: false, queuedBytes: 0 };
+    const thread: Thread = { worker, channel, isReady: false, jobs: 0 };
     this.#threads.add(thread);
     worker.on('error', (error) => {
       const cause = typeOf(error);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { allowSchema } from '../../processors/projection/span.js';
-import { sanitizerSchema } from '../pipeline/admit/sanitizer.js';
+import { allowSchema } from '../../processors/projection/allow-schema.js';
+import { sanitizerSchema } from '../pipeline/admit/sanitizer-schema.js';
 import type { Exporter, Processor, Receiver } from '../pipeline/contracts.js';
 import { storageSchema } from '../pipeline/options.js';
 import { watchSchema } from '../pipeline/watch/watch.js';

@@ -1,7 +1,7 @@
-import { decodeEntries, idsIn } from '../formats/avro.js';
-import { unpackJson } from '../formats/encoded-batch.js';
 import type { Loss } from '../pipeline/acknowledgement.js';
-import { type AdmittedArrival, admitAsBytes, admitAsObjects, type EncodedItems } from '../pipeline/admit/arrival.js';
+import { type AdmittedArrival, admitAsBytes, admitAsObjects, type Remainder } from '../pipeline/admit/arrival.js';
+import { type AdmittedItems, asObjects, idsOf, joined } from '../pipeline/admit/items.js';
+import { admitNotices } from '../pipeline/admit/received-notices.js';
 import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
 import type { Arrival, Batch, Intake, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
@@ -10,6 +10,7 @@ import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { LogCode } from '../support/log-codes.js';
 import type { AdmitPool } from './admit-pool.js';
+import { ArrivalGroups, type Waiting } from './arrival-groups.js';
 
 const DROPPED_EVENTS =
   'a sender dropped that many events of a span with records, and each may have been one: raise its limit on events';
@@ -29,27 +30,25 @@ export interface IntakeOptions {
   reportRefusal?(place: string, reason: string): void;
 }
 
-type Admitted = AdmittedArrival<Batch | EncodedItems>;
+type Admitted = AdmittedArrival<AdmittedItems>;
 
-/** An arrival that is in the spools, and may not be safe yet. It holds none of the entries as objects. */
-interface Spooled {
+/** What is needed to answer a sender once its entries are safe. It holds neither the request nor entries as objects. */
+interface Unanswered extends Pick<Waiting, 'answer'> {
   /** Gives the id of each entry. */
   ids(): string[];
-  origins: number[];
-  malformed: Refusal[];
-  acknowledgements: PromiseLike<Loss[]>[];
+  remainder: Remainder;
+  placeOf: Arrival['placeOf'];
 }
 
-function idsOf(items: Admitted['items']): () => string[] {
-  if ('records' in items) return idsIn.bind(undefined, items.records);
-  const ids = items.entries.map(({ id }) => id);
-  return () => ids;
+/** The sender gets a final answer for lost entries. If it were told to try again, it would bring them for ever. */
+function refusalsOf({ ids, remainder: { origins, malformed } }: Unanswered, losses: readonly Loss[]): Refusal[] {
+  if (losses.length === 0) return malformed;
+  const reasons = new Map(losses.map(({ id, reason }) => [id, reason]));
+  const lost = ids().flatMap((id, at) =>
+    reasons.has(id) ? [{ index: origins[at] as number, reason: `it is lost: ${reasons.get(id)}` }] : [],
+  );
+  return [...malformed, ...lost].sort((a, b) => a.index - b.index);
 }
-
-const decoded = ({ records, spans }: EncodedItems): Batch => ({
-  entries: decodeEntries(records),
-  spans: unpackJson(spans),
-});
 
 /** The way into some pipelines for one receiver, or for `ship`. It sanitizes once, for all of them. */
 export class PipelineIntake implements Intake {
@@ -58,6 +57,7 @@ export class PipelineIntake implements Intake {
   readonly directory: string | undefined;
   readonly #takesSpans: boolean;
   readonly #readsEntries: boolean;
+  readonly #groups = new ArrivalGroups((group) => this.#takeGroup(group));
 
   constructor(private readonly options: IntakeOptions) {
     this.directory = options.directory;
@@ -65,23 +65,21 @@ export class PipelineIntake implements Intake {
     this.#readsEntries = options.pipelines.some(({ readsEntries }) => readsEntries);
   }
 
-  /** Not `async`, so that nothing of the arrival stays in memory while the acknowledgement is awaited. */
   accept(arrival: Arrival): Promise<Refusal[]> {
-    try {
-      this.#checkRoom();
-      const onThread = this.options.pool?.tryAdmit(arrival, this.#takesSpans);
-      if (!onThread) return this.#take(this.#admit(arrival), arrival);
-      // If the request is at fault, this thread meets the same error, and the receiver gets it as it was thrown.
-      return onThread.catch(() => this.#admit(arrival)).then((admitted) => this.#takeIfRoom(admitted, arrival));
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    return this.#groups.add(arrival);
   }
 
   /** As `accept`, for a caller that acknowledges to nobody, and so need not wait for each fsync. Throws `SpoolUnavailable`. */
   acceptWithoutWaiting(arrival: Arrival): void {
-    this.#checkRoom();
-    this.#count(this.#spool(this.#admit(arrival)), arrival.placeOf);
+    try {
+      this.#checkRoom();
+      const admitted = this.#admit(arrival);
+      this.#spool([admitted]);
+      this.#count(admitted.remainder, arrival.placeOf);
+    } catch (error) {
+      if (error instanceof SpoolUnavailable) this.#defer(error);
+      throw error;
+    }
   }
 
   refuse(place: string, reason: string): void {
@@ -121,11 +119,45 @@ export class PipelineIntake implements Intake {
     for (const { watch } of this.options.pipelines) watch?.delay();
   }
 
+  #takeGroup(group: Waiting[]): void {
+    const arrivals = group.map(({ arrival }) => arrival);
+    const onThread = this.options.pool?.tryAdmit(arrivals, this.#takesSpans);
+    if (onThread) void onThread.then((fromThread) => this.#spoolGroup(group, fromThread));
+    else this.#spoolGroup(group, []);
+  }
+
+  /** Not `async`, so that no request stays in memory while the acknowledgement is awaited. */
+  #spoolGroup(group: Waiting[], fromThread: readonly (Admitted | undefined)[]): void {
+    let toAnswer: Pick<Waiting, 'answer'>[] = group;
+    try {
+      this.#checkRoom();
+      const all: Admitted[] = [];
+      const unanswered: Unanswered[] = [];
+      for (const [at, { arrival, answer }] of group.entries()) {
+        try {
+          // If a thread failed on the request, this one meets the same error, and the receiver gets it as it was thrown.
+          const admitted = fromThread[at] ?? this.#admit(arrival);
+          const { items, remainder } = admitted;
+          arrival.noteEmptyCarriers?.(remainder.emptyCarriers);
+          all.push(admitted);
+          unanswered.push({ answer, ids: idsOf(items), remainder, placeOf: arrival.placeOf });
+        } catch (error) {
+          answer.reject(error);
+        }
+      }
+      toAnswer = unanswered;
+      if (all.length > 0) void this.#answerWhenSafe(unanswered, this.#spool(all));
+    } catch (error) {
+      for (const { answer } of toAnswer) {
+        if (error instanceof SpoolUnavailable) this.#defer(error);
+        answer.reject(error);
+      }
+    }
+  }
+
   /** Otherwise each retry for a full pipeline would give the others a duplicate. */
   #checkRoom(): void {
-    this.#deferringIfUnavailable(() => {
-      for (const pipeline of this.options.pipelines) pipeline.checkRoom();
-    });
+    for (const pipeline of this.options.pipelines) pipeline.checkRoom();
   }
 
   #admit(arrival: Arrival): Admitted {
@@ -136,61 +168,42 @@ export class PipelineIntake implements Intake {
     return admitted;
   }
 
-  #takeIfRoom(admitted: Admitted, arrival: Arrival): Promise<Refusal[]> {
-    this.#checkRoom();
-    return this.#take(admitted, arrival);
-  }
-
-  #take(admitted: Admitted, { placeOf, noteEmptyCarriers }: Arrival): Promise<Refusal[]> {
-    noteEmptyCarriers?.(admitted.remainder.emptyCarriers);
-    return this.#acknowledged(this.#spool(admitted), placeOf);
-  }
-
-  #spool({ items, remainder: { origins, notices, malformed, droppedEvents } }: Admitted): Spooled {
+  /** Gives each pipeline's acknowledgement. Throws `SpoolUnavailable`. */
+  #spool(all: readonly Admitted[]): PromiseLike<Loss[]>[] {
     const { pipelines } = this.options;
-    let batch = 'records' in items ? undefined : items;
+    const items = joined(all.map(({ items }) => items));
+    let batch: Batch | undefined;
     const offerTo = (pipeline: Pipeline): PromiseLike<Loss[]> => {
       if ('records' in items && !pipeline.readsEntries) return pipeline.acceptEncoded(items);
-      batch ??= decoded(items as EncodedItems);
+      batch ??= asObjects(items);
       return pipeline.accept(batch.entries, batch.spans);
     };
     // A full disk shows only when an append fails, so the pipeline that failed last is tried first.
-    const inOrder = pipelines.toSorted((a, b) => Math.sign(b.failedAt - a.failedAt) || 0);
-    const acknowledgements = this.#deferringIfUnavailable(() => inOrder.map(offerTo));
-    for (const { watch } of pipelines) watch?.forward(notices);
-    if (droppedEvents > 0) this.lose(droppedEvents, DROPPED_EVENTS);
-    return { ids: idsOf(items), origins, malformed, acknowledgements };
+    const acknowledgements = pipelines.toSorted((a, b) => Math.sign(b.failedAt - a.failedAt) || 0).map(offerTo);
+    for (const { remainder } of all) {
+      const notices = admitNotices(remainder);
+      for (const { watch } of pipelines) watch?.forward(notices);
+      if (remainder.droppedEvents > 0) this.lose(remainder.droppedEvents, DROPPED_EVENTS);
+    }
+    return acknowledgements;
   }
 
-  #deferringIfUnavailable<Result>(work: () => Result): Result {
+  async #answerWhenSafe(all: readonly Unanswered[], acknowledgements: PromiseLike<Loss[]>[]): Promise<void> {
     try {
-      return work();
+      const losses = (await Promise.all(acknowledgements)).flat();
+      for (const unanswered of all) {
+        this.#count(unanswered.remainder, unanswered.placeOf);
+        unanswered.answer.resolve(refusalsOf(unanswered, losses));
+      }
     } catch (error) {
-      if (error instanceof SpoolUnavailable) this.#defer(error);
-      throw error;
+      for (const { answer } of all) {
+        this.#defer(error);
+        answer.reject(error);
+      }
     }
   }
 
-  async #acknowledged(spooled: Spooled, placeOf: Arrival['placeOf']): Promise<Refusal[]> {
-    let losses: Loss[];
-    try {
-      losses = ([] as Loss[]).concat(...(await Promise.all(spooled.acknowledgements)));
-    } catch (error) {
-      this.#defer(error);
-      throw error;
-    }
-    this.#count(spooled, placeOf);
-    const { ids, origins, malformed } = spooled;
-    if (losses.length === 0) return malformed;
-    // The sender gets a final answer for these. If it were told to try again, it would bring them for ever.
-    const reasons = new Map(losses.map(({ id, reason }) => [id, reason]));
-    const lost = ids().flatMap((id, at) =>
-      reasons.has(id) ? [{ index: origins[at] as number, reason: `it is lost: ${reasons.get(id)}` }] : [],
-    );
-    return [...malformed, ...lost].sort((a, b) => a.index - b.index);
-  }
-
-  #count({ origins, malformed }: Spooled, placeOf: Arrival['placeOf']): void {
+  #count({ origins, malformed }: Remainder, placeOf: Arrival['placeOf']): void {
     this.counts.accepted += origins.length;
     for (const { index, reason } of malformed) this.refuse(placeOf?.(index) ?? `item ${index + 1}`, reason);
   }

@@ -67,6 +67,11 @@ export function mapItems<Result>(batch: EncodedBatch, read: (item: Buffer) => Re
   return results;
 }
 
+export function joinBatches(batches: readonly EncodedBatch[]): EncodedBatch {
+  const count = batches.reduce((sum, batch) => sum + batch.count, 0);
+  return count === 0 ? EMPTY_BATCH : { bytes: Buffer.concat(batches.map(({ bytes }) => bytes)), count };
+}
+
 export const firstItem = ({ bytes }: EncodedBatch): Buffer =>
   bytes.subarray(LENGTH_BYTES, LENGTH_BYTES + bytes.readUInt32LE(0));
 

@@ -47,7 +47,8 @@ export class DecisionCounts {
     const alike = this.#index.get(tool)?.get(policy) ?? [];
     for (const known of alike) if (known.labels.outcome === outcome && known.labels.point === point) return known;
     const isOther = policy === OTHER && tool === OTHER;
-    if (this.series.length >= MOST_SERIES && !isOther) return this.#seriesFor({ ...labels, policy: OTHER, tool: OTHER });
+    if (this.series.length >= MOST_SERIES && !isOther)
+      return this.#seriesFor({ ...labels, policy: OTHER, tool: OTHER });
     const series = { labels, count: 0 };
     this.series.push(series);
     const byPolicy = this.#index.get(tool) ?? new Map<string, DecisionSeries[]>();

@@ -3,7 +3,7 @@ import { FACT_NAMES } from '../record/types.js';
 import { callable, withMethods } from '../support/config.js';
 import { loggerSchema } from '../support/log.js';
 import { identitiesSchema } from './admit/identities.js';
-import { sanitizerSchema } from './admit/sanitizer.js';
+import { sanitizerSchema } from './admit/sanitizer-schema.js';
 import { type Exporter, exporterId, type Processor } from './contracts.js';
 import { watchSchema } from './watch/watch.js';
 

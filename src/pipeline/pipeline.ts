@@ -16,8 +16,8 @@ import {
   waitForAll,
   waitForDestinations,
 } from './acknowledgement.js';
-import type { EncodedItems } from './admit/arrival.js';
 import { cannotUseDirectory } from './admit/identities.js';
+import type { EncodedItems } from './admit/items.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
 import { DecisionCounts, type DecisionLabels } from './decision-counts.js';

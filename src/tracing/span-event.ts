@@ -1,7 +1,8 @@
 import { type Span, trace } from '@opentelemetry/api';
 import type { Resource } from '@opentelemetry/resources';
 import { givenOrProcessKey } from '../pipeline/admit/identities.js';
-import { Sanitizer, sanitizerSchema } from '../pipeline/admit/sanitizer.js';
+import { Sanitizer } from '../pipeline/admit/sanitizer.js';
+import { sanitizerSchema } from '../pipeline/admit/sanitizer-schema.js';
 import { EVENT, eventAttributes } from '../record/event.js';
 import { isMarkedSalted } from '../record/salt.js';
 import { resourceAttributes } from '../record/sdk-span.js';

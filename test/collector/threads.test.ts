@@ -21,7 +21,7 @@ async function withThreads(threads, { onJob = '', settings, ...options } = {}) {
     preload,
     `const { parentPort } = require('node:worker_threads');
     parentPort?.on('message', ({ request }) => {
-      if (!request?.body) return;
+      if (!request?.bodies) return;
       require('node:fs').appendFileSync(${JSON.stringify(jobs)}, '.');
       ${onJob}
     });`,

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { encodeEntries } from '../../src/formats/avro.js';
-import { Sanitizer, sanitizerSchema } from '../../src/pipeline/admit/sanitizer.js';
+import { Sanitizer } from '../../src/pipeline/admit/sanitizer.js';
+import { sanitizerSchema } from '../../src/pipeline/admit/sanitizer-schema.js';
 import { DECISIONS, FACT_NAMES, INTERCEPTION_POINTS, MODES, PROFILES } from '../../src/record/types.js';
 import { Log } from '../../src/support/log.js';
 

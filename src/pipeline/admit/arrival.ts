@@ -1,33 +1,27 @@
 /** `admit` for what a receiver has read. It touches no pipeline, so any thread can run it. */
-import { projectNotice } from '../../../processors/projection/notice.js';
 import { MalformedRecord } from '../../../processors/projection/record.js';
 import { encodeEntries } from '../../formats/avro.js';
-import { type EncodedBatch, packJson } from '../../formats/encoded-batch.js';
+import { packJson } from '../../formats/encoded-batch.js';
 import { EVENT } from '../../record/event.js';
-import { isNotice, type Notice, withIdsOfItsKind } from '../../record/notice.js';
+import { isNotice } from '../../record/notice.js';
 import type { RawSpan, SpanData } from '../../record/span.js';
 import { hasValidIds } from '../../record/trace.js';
 import type { Entry } from '../../record/types.js';
 import type { Arrival, Batch, Refusal } from '../contracts.js';
-import { DecisionCounts, type DecisionSeries } from '../decision-counts.js';
+import { DecisionCounts } from '../decision-counts.js';
+import type { EncodedItems } from './items.js';
 import type { FoundRecords, Sanitizer } from './sanitizer.js';
 
 /** All that an arrival held beside its entries and spans. */
 export interface Remainder {
   /** For each entry, the index of the item that it came from. */
   origins: number[];
-  notices: Notice[];
+  /** For `admitNotices`. That needs zod, which would cost each thread 14 MB (measured). */
+  uncheckedNotices: { index: number; value: object }[];
   malformed: Refusal[];
   /** Events that senders dropped from spans with records. */
   droppedEvents: number;
   emptyCarriers: number;
-}
-
-/** Entries and spans as a spool takes them. */
-export interface EncodedItems {
-  records: EncodedBatch;
-  spans: EncodedBatch;
-  decisions: DecisionSeries[];
 }
 
 export interface AdmittedArrival<Items> {
@@ -43,7 +37,13 @@ const isOriginalRecord = ({ name, attributes }: RawSpan['events'][number]): bool
 /** Sanitizes the items of one arrival, one at a time. */
 class ArrivalReader {
   readonly spans: SpanData[] = [];
-  readonly remainder: Remainder = { origins: [], notices: [], malformed: [], droppedEvents: 0, emptyCarriers: 0 };
+  readonly remainder: Remainder = {
+    origins: [],
+    uncheckedNotices: [],
+    malformed: [],
+    droppedEvents: 0,
+    emptyCarriers: 0,
+  };
   readonly #found: FoundRecords;
   #index = 0;
 
@@ -74,7 +74,7 @@ class ArrivalReader {
 
   #readRecord(record: unknown): void {
     try {
-      if (isNotice(record)) this.remainder.notices.push(withIdsOfItsKind(projectNotice(record as object)));
+      if (isNotice(record)) this.remainder.uncheckedNotices.push({ index: this.#index, value: record as object });
       else this.#found.entries.push(this.sanitizer.received(record, this.arrival.boundFacts));
     } catch (error) {
       if (!(error instanceof MalformedRecord)) throw error;

@@ -1,6 +1,5 @@
-import { z } from 'zod';
 import { MalformedRecord, projectFacts, projectRecord } from '../../../processors/projection/record.js';
-import { allowSchema, SpanProjection } from '../../../processors/projection/span.js';
+import { SpanProjection } from '../../../processors/projection/span.js';
 import { RecordTruncation } from '../../../processors/truncation/record.js';
 import { truncateSpan } from '../../../processors/truncation/span.js';
 import { EVENT, eventAttributes } from '../../record/event.js';
@@ -14,15 +13,8 @@ import { hasValidIds } from '../../record/trace.js';
 import { DECISIONS, type Entry, type Facts, INTERCEPTION_POINTS, MODES, type TraceIds } from '../../record/types.js';
 import type { Log } from '../../support/log.js';
 import type { KeySource } from './identities.js';
+import type { SanitizerSettings } from './sanitizer-schema.js';
 import { type Draft, draftOf, timeIn } from './stored-entry.js';
-
-export const sanitizerSchema = z.strictObject({
-  /** `drop` removes the messages of verdicts and warnings. */
-  messages: z.enum(['truncate', 'drop']).default('truncate'),
-  allow: allowSchema.prefault({}),
-});
-
-export type SanitizerSettings = z.output<typeof sanitizerSchema>;
 
 /** All that another thread needs to sanitize alike. */
 export interface SanitizerSetup {
