@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { checkIdentities, checkRunnable, loadConfig } from '../collector/config.js';
 import { Service } from '../collector/service.js';
@@ -14,6 +15,8 @@ import { EXIT, outlastStandardOutput } from './output.js';
  */
 export async function run(options: { config: string }): Promise<number> {
   outlastStandardOutput();
+  // V8 lets the heap grow to four times what is in use. Ended gRPC calls fill all of that, which costs 30 MB (measured).
+  setFlagsFromString('--heap-growing-percent=150');
   // Without a listener, a SIGHUP during the start would end the process.
   process.on('SIGHUP', ignore);
   const config = await loadConfig(options.config, BUILT_IN);

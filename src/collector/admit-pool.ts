@@ -9,8 +9,8 @@ import { Channel } from '../support/channel.js';
 import { typeOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 
-/** Under this size, handing requests over costs the main thread about as much as admitting them (measured). */
-const LEAST_BYTES = 4096;
+/** Under this size, the wait for a thread costs a sender more than it saves the main thread (measured). */
+const LEAST_BYTES = 32 * 1024;
 /** A thread has one job in hand and one waiting. Past that the main thread does the work, which slows the senders down. */
 const MOST_JOBS = 2;
 /** Larger requests are admitted one at a time, on the main thread, so that their memory does not add up. */
@@ -47,9 +47,17 @@ function asBuffers({ bytes, count }: EncodedBatch): EncodedBatch {
   return { bytes: Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), count };
 }
 
+const bytesOf = (arrivals: readonly Arrival[]): number =>
+  arrivals.reduce((sum, { encoded }) => sum + (encoded?.body.length ?? Infinity), 0);
+
+function suitsAThread(arrivals: readonly Arrival[]): boolean {
+  const bytes = bytesOf(arrivals);
+  return bytes >= LEAST_BYTES && bytes <= MOST_BYTES;
+}
+
 /** The job has a copy of the bodies, so that they are still here if its thread ends. */
-function jobFor(arrivals: readonly Arrival[], bytes: number, takesSpans: boolean): AdmitJob {
-  const bodies = Buffer.allocUnsafeSlow(bytes);
+function jobFor(arrivals: readonly Arrival[], takesSpans: boolean): AdmitJob {
+  const bodies = Buffer.allocUnsafeSlow(bytesOf(arrivals));
   let at = 0;
   const requests = arrivals.map(({ encoded, boundFacts }) => {
     const { signal, format, body } = encoded as EncodedArrival;
@@ -84,17 +92,16 @@ export class AdmitPool {
     arrivals: readonly Arrival[],
     takesSpans: boolean,
   ): Promise<Results<AdmittedArrival<EncodedItems>>> | undefined {
-    const bytes = arrivals.reduce((sum, { encoded }) => sum + (encoded?.body.length ?? Infinity), 0);
-    if (bytes < LEAST_BYTES || bytes > MOST_BYTES) return undefined;
+    if (!suitsAThread(arrivals)) return undefined;
     let idlest: Thread | undefined;
     for (const thread of this.#threads)
       if (thread.isReady && thread.jobs < (idlest?.jobs ?? MOST_JOBS)) idlest = thread;
-    return idlest && this.#admitOn(idlest, jobFor(arrivals, bytes, takesSpans));
+    return idlest && this.#admitOn(idlest, jobFor(arrivals, takesSpans));
   }
 
-  /** Hears how long the main thread took for an arrival. */
-  noteOwnWork({ encoded }: Arrival, tookMs: number): void {
-    if (!encoded || encoded.body.length > MOST_BYTES) return;
+  /** Hears how long the main thread took for arrivals that no thread had room for. */
+  noteOwnWork(arrivals: readonly Arrival[], tookMs: number): void {
+    if (!suitsAThread(arrivals)) return;
     const now = performance.now();
     if (now - this.#window.began >= BUSY.windowMs) {
       const isBusy = this.#window.admittingMs >= (BUSY.admittingMs * (now - this.#window.began)) / BUSY.windowMs;

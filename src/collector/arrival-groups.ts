@@ -3,6 +3,7 @@ import { type Deferred, deferred } from '../support/deadline.js';
 
 /** A group of this size goes at once. With larger ones, senders and threads would wait for each other (measured). */
 const FULL_BYTES = 64 * 1024;
+const FULL_REQUESTS = 16;
 
 export interface Waiting {
   arrival: Arrival;
@@ -26,7 +27,7 @@ export class ArrivalGroups {
     const answer = deferred<Refusal[]>();
     this.#group.push({ arrival, answer });
     this.#bytes += arrival.encoded?.body.length ?? FULL_BYTES;
-    if (this.#bytes >= FULL_BYTES) this.#handOver();
+    if (this.#bytes >= FULL_BYTES || this.#group.length >= FULL_REQUESTS) this.#handOver();
     else if (!this.#isScheduled) {
       this.#isScheduled = true;
       setImmediate(this.#endTurn);

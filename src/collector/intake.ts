@@ -121,9 +121,15 @@ export class PipelineIntake implements Intake {
 
   #takeGroup(group: Waiting[]): void {
     const arrivals = group.map(({ arrival }) => arrival);
-    const onThread = this.options.pool?.tryAdmit(arrivals, this.#takesSpans);
-    if (onThread) void onThread.then((fromThread) => this.#spoolGroup(group, fromThread));
-    else this.#spoolGroup(group, []);
+    const { pool } = this.options;
+    const onThread = pool?.tryAdmit(arrivals, this.#takesSpans);
+    if (onThread) {
+      void onThread.then((fromThread) => this.#spoolGroup(group, fromThread));
+      return;
+    }
+    const began = performance.now();
+    this.#spoolGroup(group, []);
+    pool?.noteOwnWork(arrivals, performance.now() - began);
   }
 
   /** Not `async`, so that no request stays in memory while the acknowledgement is awaited. */
@@ -161,11 +167,8 @@ export class PipelineIntake implements Intake {
   }
 
   #admit(arrival: Arrival): Admitted {
-    const { sanitizer, pool } = this.options;
-    const began = performance.now();
-    const admitted = (this.#readsEntries ? admitAsObjects : admitAsBytes)(sanitizer, arrival, this.#takesSpans);
-    pool?.noteOwnWork(arrival, performance.now() - began);
-    return admitted;
+    const admit = this.#readsEntries ? admitAsObjects : admitAsBytes;
+    return admit(this.options.sanitizer, arrival, this.#takesSpans);
   }
 
   /** Gives each pipeline's acknowledgement. Throws `SpoolUnavailable`. */

@@ -6,9 +6,10 @@ import { CLI, COLLECTOR_CONFIG } from './command.mjs';
 import { median, round, seed } from './measure.mjs';
 
 const LOADS = [
-  { batch: 1, clients: 16, records: 20_000 },
-  { batch: 10, clients: 16, records: 100_000 },
+  { batch: 1, clients: 32, records: 40_000 },
+  { batch: 10, clients: 32, records: 200_000 },
   { batch: 500, clients: 4, records: 200_000 },
+  { batch: 500, clients: 4, records: 20_000 },
 ].flatMap((load) => ['http', 'grpc'].map((protocol) => ({ ...load, protocol })));
 const OURS = [CLI, 'run', '--config', COLLECTOR_CONFIG];
 const PEER = [shared('peers/otelcol'), '--config', shared('peers/otelcol-audit.yaml')];
@@ -25,7 +26,10 @@ function collect(load, command) {
 }
 
 try {
-  collect(LOADS.at(-1), [process.execPath, ...OURS]); // Warms the broker's JVM.
+  collect(
+    LOADS.find(({ batch }) => batch === 500),
+    [process.execPath, ...OURS],
+  ); // Warms the broker's JVM.
   const rows = {};
   for (const load of LOADS) {
     const turns = [1, 2, 3].map(() => ({
@@ -33,7 +37,7 @@ try {
       ours: collect(load, [process.execPath, ...OURS]),
     }));
     const of = (side, figure) => median(turns.map((turn) => turn[side][figure]));
-    rows[`${load.batch} a request, ${load.protocol}`] = {
+    rows[`${load.records} by ${load.batch}, ${load.protocol}`] = {
       'peer/s': of('peer', 'recordsPerSecond'),
       'ours/s': of('ours', 'recordsPerSecond'),
       ratio: round(of('ours', 'recordsPerSecond') / of('peer', 'recordsPerSecond')),

@@ -1,5 +1,6 @@
 /** Threads that admit requests must give what the main thread gives. */
 import { readFileSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { allText, jsonLines, scratch } from '../helpers/files.js';
@@ -101,6 +102,33 @@ test('what a thread admits reaches a watch, and its spans reach their exporter',
   );
   expect(jobs()).toBe(1);
 });
+
+test.each([0, 1])(
+  'with %i threads, requests that come at once each get their own answer and facts',
+  async (threads) => {
+    const senders = Object.fromEntries(['a', 'b'].map((it) => [it, { token: it.repeat(32), facts: { tenant: it } }]));
+    const { endpoint, written, jobs } = await withThreads(threads, { otlp: { auth: { senders } } });
+    const tenantOf = (turn) => 'ab'[turn % 2];
+    const requests = range(12).map((turn) => {
+      const malformed = turn === 5 ? [record({ mode: CANARY })] : [];
+      const body =
+        turn === 11 ? '{"resourceSpans":' : JSON.stringify(requestWith([...records(5, 5 * turn), ...malformed]));
+      const headers = `authorization: Bearer ${senders[tenantOf(turn)].token}\r\ncontent-type: application/json`;
+      return `POST /v1/traces HTTP/1.1\r\nhost: it\r\n${headers}\r\ncontent-length: ${body.length}\r\n\r\n${body}`;
+    });
+    const socket = connect(Number(endpoint.split(':')[1]), '127.0.0.1');
+    let received = '';
+    socket.on('data', (chunk) => (received += chunk)).write(requests.join(''));
+    await eventually(() => expect(received).toMatch(/ 400 .*}$/s));
+    socket.destroy();
+    const answers = received.split('HTTP/1.1 ').slice(1);
+    expect(answers.map((it) => Number(it.slice(0, 3)))).toEqual([...range(11).map(() => 200), 400]);
+    expect(answers.map((it) => it.includes('span 6: mode'))).toEqual(range(12).map((turn) => turn === 5));
+    await eventually(() => expect(sequences(written())).toEqual(range(55)));
+    expect(written().map(({ facts }) => facts.tenant)).toEqual(range(55).map((at) => tenantOf(Math.floor(at / 5))));
+    expect(jobs()).toBe(threads);
+  },
+);
 
 test('a thread that dies with a request loses nothing, and says so without the payload', async () => {
   const { post, written, metric, log } = await withThreads(1, { onJob: `throw new RangeError('${CANARY}');` });

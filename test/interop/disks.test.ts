@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { readLines, scratch, toLines } from '../helpers/files.js';
 import { entriesOn, otlpServer } from '../helpers/otlp.js';
+import { load } from '../helpers/otlp-load.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { cli, start } from '../helpers/processes.js';
 import { plainRecord, range, record, sequences } from '../helpers/records.js';
@@ -90,6 +91,22 @@ describe('after an outage has filled the volume', () => {
     await following.stop();
     const { post } = await service({ exporters: endpoint, settings: { directory } });
     expect((await post(requestWith([record()]))).status).toBe(200);
+  });
+
+  test('a collector sends both protocols back, and then delivers all that it acknowledged', async () => {
+    const backend = await otlpServer();
+    backend.answer = () => ({ status: 503 });
+    const settings = { directory: smallVolume(), threads: 1 };
+    const running = await service({ exporters: { otlp: { endpoint: backend.url } }, settings });
+    const stopLoad = load(running);
+    await eventually(async () => expect(await running.metric('deferred_total')).toBeGreaterThan(100), 60_000);
+    expect(running.log()).toContain('ENOSPC');
+    const acknowledged = await stopLoad();
+    backend.answer = () => undefined;
+    await eventually(async () => expect(await running.metric('backlog')).toBe(0), 60_000);
+    const delivered = new Set(sequences(entriesOn(backend.spans)));
+    expect(acknowledged.length).toBeGreaterThan(1000);
+    expect(acknowledged.filter((sequence) => !delivered.has(sequence))).toEqual([]);
   });
 
   test('a pipeline that cannot append gives another pipeline no stream of duplicates', async () => {

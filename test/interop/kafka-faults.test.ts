@@ -2,9 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { kafkaExporter } from '../../exporters/kafka/index.js';
 import { scratch } from '../helpers/files.js';
+import { load } from '../helpers/otlp-load.js';
 import { open } from '../helpers/pipeline.js';
 import { script } from '../helpers/processes.js';
-import { range, record } from '../helpers/records.js';
+import { range, record, sequences } from '../helpers/records.js';
+import { service } from '../helpers/service.js';
 import { entriesIn, firstCopies, useKafka, valuesIn } from './helpers.js';
 
 const SESSIONS = range(24).map((index) => `s-${index}`);
@@ -17,8 +19,8 @@ async function expectAllDespite(kafka, topic, disturb, { isExactlyOnce = false, 
     for (const session_id of SESSIONS) audit.sink(record({ session_id, sequence: count }));
     count++;
   };
-  const load = setInterval(emitRound, 10);
-  await disturb(() => audit.stats().exporters.kafka).finally(() => clearInterval(load));
+  const emitting = setInterval(emitRound, 10);
+  await disturb(() => audit.stats().exporters.kafka).finally(() => clearInterval(emitting));
   emitRound();
   expect((await audit.shutdown({ timeoutMs: 90_000 })).remaining).toBe(0);
   const stored = await entriesIn(kafka, topic);
@@ -95,22 +97,45 @@ describe('a broker with the request limit of Azure Event Hubs', () => {
 describe('two brokers', () => {
   const kafka = useKafka({ brokers: 2 });
 
-  test('partitions move between them under load', async () => {
-    const placed = (round) =>
-      range(6).map((partition) => ({ partition, replicas: [1 + (((partition >> (round % 2)) + (round >> 1)) % 2)] }));
+  const placed = (round) =>
+    range(6).map((partition) => ({ partition, replicas: [1 + (((partition >> (round % 2)) + (round >> 1)) % 2)] }));
+  async function spreadTopic() {
     await until(async () => (await kafka.withAdmin((admin) => admin.describeCluster())).brokers.length === 2);
-    const topic = await kafka.createTopic({ replicaAssignment: placed(0) });
+    return kafka.createTopic({ replicaAssignment: placed(0) });
+  }
+  async function movePartitions(topic, round) {
+    await kafka.withAdmin(async (admin) => {
+      await admin.alterPartitionReassignments({ topics: [{ topic, partitionAssignment: placed(round) }] });
+      await until(async () => (await admin.listPartitionReassignments({})).topics.length === 0);
+    });
+    await sleep(300);
+  }
+
+  test('partitions move between them under load', async () => {
+    const topic = await spreadTopic();
     const { failures } = await expectAllDespite(kafka, topic, async (stats) => {
       for (const round of range(5, 1)) {
         await until(() => stats().delivered > 0 && !stats().failing);
-        await kafka.withAdmin(async (admin) => {
-          await admin.alterPartitionReassignments({ topics: [{ topic, partitionAssignment: placed(round) }] });
-          await until(async () => (await admin.listPartitionReassignments({})).topics.length === 0);
-        });
-        await sleep(300);
+        await movePartitions(topic, round);
       }
     });
     expect(failures).toBeGreaterThan(0);
+  });
+
+  test('partitions move while a collector takes both protocols', async () => {
+    const topic = await spreadTopic();
+    const running = await service({
+      exporters: { kafka: { brokers: kafka.brokers, topic } },
+      settings: { threads: 1 },
+    });
+    const stopLoad = load(running);
+    await until(async () => (await running.metric('delivered_total')) > 0);
+    for (const round of range(3, 1)) await movePartitions(topic, round);
+    const acknowledged = await stopLoad();
+    await until(async () => (await running.metric('backlog')) === 0);
+    expect(await running.metric('export_failures_total')).toBeGreaterThan(0);
+    const stored = new Set(sequences(await entriesIn(kafka, topic)));
+    expect(acknowledged.filter((sequence) => !stored.has(sequence))).toEqual([]);
   });
 
   test('the leader of replicated partitions is killed', async () => {

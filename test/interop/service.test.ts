@@ -12,14 +12,13 @@ import { expect, test } from 'vitest';
 import { project } from '../helpers/docs.js';
 import { ROOT, readLines, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
-import { grpcClient } from '../helpers/otlp-client.js';
+import { load } from '../helpers/otlp-load.js';
 import { CANARY, range, record, sequences } from '../helpers/records.js';
-import { address, eventually, requestWith, runService, service } from '../helpers/service.js';
+import { address, eventually, runService, service } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
 import { entriesIn, runPythonAgent, useKafka } from './helpers.js';
 
 const kafka = useKafka();
-const _distinct = (all) => [...new Set(sequences(all))].sort((a, b) => a - b);
 
 test("the example config takes the Python agent's decisions to Kafka, and its denies to a file", async () => {
   const [endpoint, example] = [await address(), join(ROOT, 'examples/collector')];
@@ -87,29 +86,6 @@ test('with a client authority, only a client that shows a certificate gets in', 
   expect([await send({ cert, key }), await send({})]).toEqual([200, 'closed']);
 });
 
-/** Four clients that send until `stop`, which gives the sequence numbers that were acknowledged. */
-function load({ post, grpcEndpoint }) {
-  const call = grpcClient(grpcEndpoint, {
-    options: { 'grpc.initial_reconnect_backoff_ms': 20, 'grpc.max_reconnect_backoff_ms': 20 },
-  });
-  const overHttp = async (request) => (await post(request).catch(() => undefined))?.status === 200;
-  const overGrpc = async (request) => (await call(request)).code === 0;
-  const acknowledged = [];
-  let [next, isOver] = [0, false];
-  const clients = [overHttp, overHttp, overGrpc, overGrpc].map(async (isTaken) => {
-    while (!isOver) {
-      const numbers = range(5, 5 * next++);
-      if (await isTaken(requestWith(numbers.map((sequence) => record({ sequence }))))) acknowledged.push(...numbers);
-      else await sleep(20);
-    }
-  });
-  return async () => {
-    isOver = true;
-    await Promise.all(clients);
-    return acknowledged;
-  };
-}
-
 async function expectStored(topic, acknowledged) {
   expect(acknowledged.length).toBeGreaterThan(500);
   const stored = new Set(sequences(await entriesIn(kafka, topic)));
@@ -119,7 +95,7 @@ async function expectStored(topic, acknowledged) {
 test('100 SIGKILLs at random moments under load lose no acknowledged record', { timeout: 400_000 }, async () => {
   const topic = await kafka.createTopic();
   const exporters = { kafka: { brokers: kafka.brokers, topic } };
-  let running = await service({ exporters, settings: { telemetry: undefined, shutdownTimeoutMs: 60_000 } });
+  let running = await service({ exporters, settings: { telemetry: undefined, threads: 1, shutdownTimeoutMs: 60_000 } });
   const [{ cwd }, stopLoad] = [running, load(running)];
   for (const pause of fc.sample(fc.noBias(fc.nat(600)), 100)) {
     await sleep(pause);
