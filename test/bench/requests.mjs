@@ -9,7 +9,7 @@ import { shared } from '../servers/installed.mjs';
 import { startKafka } from '../servers/kafka.mjs';
 import { freePort, untilListening } from '../servers/ports.mjs';
 import { CLI, COLLECTOR_CONFIG } from './command.mjs';
-import { folder, peakMegabytes, round, workloads } from './measure.mjs';
+import { folder, median, peakMegabytes, round, workloads } from './measure.mjs';
 import { recordsOf } from './record-shapes.mjs';
 
 const SIDES = {
@@ -103,13 +103,19 @@ try {
     rows[name] = {};
     for (const count of [500, 20_000, 200_000]) {
       const part = bodies.slice(0, count / 500);
-      const [peer, ours] = [
-        await collect(SIDES.peer, part, headers, count),
-        await collect(SIDES.ours, part, headers, count),
-      ];
-      rows[name][`${count}: ratio`] = round(ours.rate / peer.rate);
+      const turns = [];
+      while (turns.length < 3) {
+        const peer = await collect(SIDES.peer, part, headers, count);
+        turns.push({ peer, ours: await collect(SIDES.ours, part, headers, count) });
+      }
+      const of = (side, figure) => median(turns.map((turn) => turn[side][figure]));
+      rows[name][`${count}: ratio`] = round(of('ours', 'rate') / of('peer', 'rate'));
       if (count === 200_000)
-        Object.assign(rows[name], { 'ours/s': round(ours.rate), 'our MB': ours.megabytes, 'peer MB': peer.megabytes });
+        Object.assign(rows[name], {
+          'ours/s': round(of('ours', 'rate')),
+          'our MB': of('ours', 'megabytes'),
+          'peer MB': of('peer', 'megabytes'),
+        });
     }
   }
   console.table(rows);
