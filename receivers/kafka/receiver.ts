@@ -20,6 +20,7 @@ import { unlessAborted, within } from '../../src/support/deadline.js';
 import { ignore, messageOf } from '../../src/support/errors.js';
 import { acceptPatiently } from '../retry.js';
 import { GroupMember } from './group-member.js';
+import { loadTopicId, saveTopicId } from './known-topic.js';
 
 const RETRY_MS = 1000;
 const LEAVE_MS = 1000;
@@ -45,12 +46,16 @@ export class KafkaReceiver implements Receiver {
   #hasTakenRecords = false;
   /** The topic as it was last read, and how many offsets of our partitions were known to be unread. */
   #lastSeen: { topicId: string | undefined; unread: number } | undefined;
+  #savedTopicId: string | undefined;
 
   constructor(private readonly config: z.output<typeof kafkaReceiverSchema>) {
     this.#messages = new MessageReader(config.registry);
   }
 
   async start(intake: Intake): Promise<void> {
+    const topicId = intake.directory === undefined ? undefined : await loadTopicId(intake.directory, this.config);
+    this.#savedTopicId = topicId;
+    this.#lastSeen = { topicId, unread: 0 };
     this.#running = this.#run(intake);
   }
 
@@ -123,6 +128,7 @@ export class KafkaReceiver implements Receiver {
       for (const [partition, offset] of moved) committed.set(partition, offset);
     };
     await commit();
+    await this.#saveTopicId(topic, intake);
 
     const visitor = this.#visitor(intake, signal);
     for (let refreshAt = performance.now() + REFRESH_MS; !signal.aborted; await commit()) {
@@ -138,6 +144,17 @@ export class KafkaReceiver implements Receiver {
       if ((await reader.refresh()).leaders.length !== topic.leaders.length) return commit();
     }
     assignment.signal.throwIfAborted();
+  }
+
+  /** Reading goes on without it, since on a full disk the pipelines make it wait anyway. */
+  async #saveTopicId({ id }: TopicFacts, intake: Intake): Promise<void> {
+    if (id === undefined || id === this.#savedTopicId || intake.directory === undefined) return;
+    try {
+      await saveTopicId(intake.directory, this.config, id);
+      this.#savedTopicId = id;
+    } catch (error) {
+      intake.warn(`cannot save the id of its topic: ${messageOf(error)}`);
+    }
   }
 
   /** Gives whether the topic has replaced the one that was read before. */

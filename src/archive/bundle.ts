@@ -36,20 +36,22 @@ export type Bundle = z.output<typeof bundleSchema>;
 
 export async function makeBundle(archive: Archive, criteria: Criteria): Promise<Bundle> {
   const chosen: { index: number; avro: string; schema: string | undefined }[] = [];
-  const owners = new Set<string | undefined>();
+  const tenants = new Set<string | undefined>();
+  let hasOwner = false;
   for await (const found of search(archive, criteria)) {
     for (const { index, leaf, segment, entry } of found) {
       chosen.push({ index, avro: leaf.toString('base64'), schema: segment.schema });
-      owners.add(sessionOwnerOf(entry));
+      tenants.add(entry.facts.tenant);
+      hasOwner ||= sessionOwnerOf(entry) !== undefined;
     }
     if (chosen.length > MOST_ENTRIES)
       throw new Error(`a bundle takes ${MOST_ENTRIES} entries: use --since and --until`);
   }
   if (chosen.length === 0) throw new Error('no entry of the archive matches');
   // A bundle is handed to outsiders, and a tenant's must not hold what another has sent under the same id.
-  if (owners.size > 1 && criteria.session !== undefined)
+  if (hasOwner && tenants.size > 1 && criteria.session !== undefined)
     throw new Error(
-      `${owners.size} tenants have a session of this id: choose one with --fact tenant=NAME or --fact sender=NAME`,
+      `${tenants.size} tenants have a session of this id: choose one with --fact tenant=NAME or --fact sender=NAME`,
     );
 
   // Twice its start plus its size is a subtree's middle, which no other has.

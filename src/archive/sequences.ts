@@ -62,7 +62,11 @@ export class SequenceCheck {
     const none = (): Findings[FindingKind] => ({ count: 0, places: [] });
     const findings = { duplicates: none(), gaps: none(), conflicts: none() };
     const note = (kind: FindingKind, place: number): void => {
-      if (findings[kind].count++ < NAMED_FINDINGS) findings[kind].places.push(place);
+      const found = findings[kind];
+      found.count++;
+      // They come in an order that differs from run to run, so the earliest are kept.
+      if (place < (found.places[NAMED_FINDINGS - 1] ?? Infinity))
+        found.places = [...found.places, place].sort((a, b) => a - b).slice(0, NAMED_FINDINGS);
     };
     for (const index of this.#buckets.keys()) judge(this.#numbersOf(index), this.#width, note, wasDeleted);
     return findings;

@@ -1,9 +1,9 @@
 import { projectRecord } from '../../processors/projection/record.js';
 import { entryReader } from '../formats/avro.js';
-import { hashNumber, type Likeness, likenessOf } from '../record/sequence.js';
+import { hashNumber, type InSession, type Likeness, likenessOf } from '../record/sequence.js';
 import type { Entry } from '../record/types.js';
 import type { Archive } from './archive.js';
-import { type Heading, headingReaderFor, RowBuilder, sessionReaderFor } from './block-index.js';
+import { type Heading, RowBuilder, sessionReaderFor } from './block-index.js';
 import { blocksOf, forEachEntry } from './blocks.js';
 import { type Checkpoint, Damage, parseCheckpoint, type Segment } from './checkpoint.js';
 import type { PublicKey } from './keys.js';
@@ -25,7 +25,7 @@ export interface Verification {
   /** The latest published checkpoint that the archive has been shown to extend. */
   witnessed: Checkpoint | undefined;
   /** What the sessions' sequences show. That is about what reached the archive, not about the archive. */
-  findings: Record<FindingKind, { count: number; examples: Heading[] }>;
+  findings: Record<FindingKind, { count: number; examples: (Heading & InSession)[] }>;
 }
 
 const CLOCK_SLACK_MS = 86_400_000;
@@ -115,7 +115,11 @@ async function headingsAt(archive: Archive, places: number[]): Promise<Heading[]
     places.some((place) => first <= place && place < first + count);
   for (const segment of archive.kept.filter((it) => covers(it, it.first))) {
     for await (const block of blocksOf(archive, segment, covers))
-      forEachEntry(block, headingReaderFor, (heading, place) => places.includes(place) && headings.push(heading));
+      forEachEntry(
+        block,
+        sessionReaderFor(block.entries),
+        (heading, place) => places.includes(place) && headings.push(heading),
+      );
   }
   return headings;
 }

@@ -1,5 +1,6 @@
 /** The sentences that the commands and the report share. */
 import type { Criteria } from '../query/filter.js';
+import { type InSession, sessionOwnerOf } from '../record/sequence.js';
 import type { Archive } from './archive.js';
 import type { Verification } from './verify.js';
 
@@ -15,11 +16,16 @@ export function scopeText(criteria: Criteria): string {
   return names.flatMap((name) => [criteria[name] ?? []].flat().map((value) => `${name} ${value}`)).join(', ');
 }
 
+function sessionText(member: InSession): string {
+  const owner = sessionOwnerOf(member);
+  return `session ${member.record.session_id}${owner === undefined ? '' : ` of the tenant ${owner}`}`;
+}
+
 /** The first line is the verdict. */
 export function statusLines(
   archive: Archive,
   { faults, unsigned, witnessed, findings }: Verification,
-  mayName = (_session: string): boolean => true,
+  mayName = (_member: InSession): boolean => true,
 ): string[] {
   if (faults.length > 0) {
     const more = faults.length > NAMED_FAULTS ? [`And ${faults.length - NAMED_FAULTS} more.`] : [];
@@ -39,8 +45,8 @@ export function statusLines(
     `In what it was sent: ${kinds.map((kind) => `${kind} ${findings[kind].count}`).join(', ')}.`,
     ...kinds.flatMap((kind) =>
       findings[kind].examples
-        .filter(({ record }) => mayName(record.session_id))
-        .map(({ record }) => `${FINDINGS[kind]} sequence ${record.sequence} of session ${record.session_id}`),
+        .filter(mayName)
+        .map((entry) => `${FINDINGS[kind]} sequence ${entry.record.sequence} of ${sessionText(entry)}`),
     ),
   ];
 }

@@ -15,6 +15,7 @@ import type { Entry } from '../record/types.js';
 import { ConfigError, parseConfig } from '../support/config.js';
 import { messageOf } from '../support/errors.js';
 import { BUILT_IN } from './components.js';
+import { say } from './output.js';
 
 type Settings = KafkaConnection & { topic?: string; registry?: RegistryConfig };
 
@@ -60,6 +61,8 @@ export async function kafkaSource(url: string, options: { config?: string; regis
         start: (offsets) => {
           total = offsets || 1;
         },
+        holdBack: (partition, count) =>
+          say(`${count} messages of partition ${partition} are not read, since a transaction there is still open`),
         miss: (partition, count) =>
           refuse(`${count} messages of partition ${partition}: retention has just removed them`),
         visit: async (messages) => {

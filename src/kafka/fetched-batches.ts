@@ -13,6 +13,8 @@ export interface TopicMessage {
   partition: number;
   offset: number;
   value: Buffer | null;
+  /** What it keeps in memory. Its value is a view, which also holds its key and its headers. */
+  heldBytes: number;
   /** Its value was passed over, and is null. */
   isTooLarge?: boolean;
 }
@@ -70,9 +72,9 @@ export async function* messagesIn(batch: Buffer, partition: number): AsyncGenera
       record.forward(1); // The attributes.
       record.readVarLong(); // The time.
       const offset = firstOffset + record.readVarInt();
-      if (isTooLarge) return { partition, offset, value: null, isTooLarge };
+      if (isTooLarge) return { partition, offset, value: null, heldBytes: 0, isTooLarge };
       record.readVarIntBytes(); // The key.
-      return { partition, offset, value: record.readVarIntBytes() };
+      return { partition, offset, value: record.readVarIntBytes(), heldBytes: bytes.length };
     });
   }
   if (missing !== 0) throw new Error('a batch is damaged');
@@ -102,7 +104,8 @@ async function* recordsIn(pieces: Pieces): AsyncGenerator<EncodedRecord[]> {
   for await (const piece of pieces) {
     const kept = piece.subarray(bytesToSkip);
     bytesToSkip -= piece.length - kept.length;
-    held.push(kept);
+    // Even an empty view would keep its whole piece in memory.
+    if (kept.length > 0) held.push(kept);
     heldBytes += kept.length;
     if (heldBytes < neededBytes) continue;
 

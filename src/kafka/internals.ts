@@ -1,5 +1,5 @@
 /** All that we use of kafkajs beyond its public interface, which is why its version is pinned. */
-import kafkajs, { type Broker, type Cluster, type Kafka } from 'kafkajs';
+import type { Broker, Cluster, Kafka } from 'kafkajs';
 import ConsumerGroup from 'kafkajs/src/consumer/consumerGroup.js';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
 import Decoder from 'kafkajs/src/protocol/decoder.js';
@@ -8,6 +8,7 @@ import errors from 'kafkajs/src/protocol/error.js';
 import FETCH from 'kafkajs/src/protocol/requests/fetch/index.js';
 import PRODUCE from 'kafkajs/src/protocol/requests/produce/index.js';
 import { ignore } from '../support/errors.js';
+import { assignerFor } from './assigner.js';
 
 export { type ConsumerGroup, Decoder, Encoder };
 
@@ -42,6 +43,10 @@ export interface BrokerInternals extends Broker {
   lookupRequest(apiKey: number, definition: object): (options: object) => { request: Request; response: object };
   connectionPool: { send<Answer>(exchange: object): Promise<Answer> };
   initProducerId(options: { transactionTimeout: number }): Promise<{ producerId: string; producerEpoch: number }>;
+  listOffsets(options: {
+    isolationLevel: number;
+    topics: { topic: string; partitions: { partition: number; timestamp: number }[] }[];
+  }): Promise<{ responses: { partitions: { partition: number; offset: string }[] }[] }>;
   describeConfigs(options: {
     resources: { type: number; name: string; configNames: string[] }[];
   }): Promise<{ resources: { configEntries: { configName: string; configValue: string | null }[] }[] }>;
@@ -117,7 +122,7 @@ export function createConsumerGroup(
     topics: [topic],
     topicConfigurations: {},
     instrumentationEmitter: { emit: ignore },
-    assigners: [kafkajs.PartitionAssigners.roundRobin({ cluster, groupId, logger })],
+    assigners: [assignerFor(cluster, topic)],
     sessionTimeout: sessionTimeoutMs,
     rebalanceTimeout: 60_000,
     retry: { retries: 5, initialRetryTime: 100, maxRetryTime: 1000, factor: 0.2, multiplier: 2 },

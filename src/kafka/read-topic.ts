@@ -9,6 +9,8 @@ import { type MessageVisitor, TopicReader, TopicReplaced } from './topic-reader.
 export interface TopicVisitor extends Pick<MessageVisitor, 'visit' | 'miss'> {
   /** Gets the number of offsets to read, which compaction and transactions make an upper bound. */
   start?(total: number): void;
+  /** So many offsets of the partition are not read, since a transaction before them is still open. */
+  holdBack?(partition: number, count: number): void;
 }
 
 /** Reads what a topic holds at the time of the call. It joins no group, and commits nothing. */
@@ -18,8 +20,11 @@ export async function readTopic(connection: KafkaConnection, topic: string, visi
     const reader = new TopicReader(client.own(new TopicCluster(client.kafka, topic)));
     const partitions = [...(await reader.open()).leaders.keys()];
     const positions = await reader.offsetsAt('start', partitions);
+    const written = await reader.offsetsAt('written', partitions);
     const ends = await reader.offsetsAt('end', partitions);
     const endOf = (partition: number): number => ends.get(partition) ?? 0;
+    for (const [partition, last] of written)
+      if (last > endOf(partition)) visitor.holdBack?.(partition, last - endOf(partition));
     visitor.start?.([...positions].reduce((sum, [partition, start]) => sum + endOf(partition) - start, 0));
     const upToTheEnd: MessageVisitor = {
       visit: (messages) => visitor.visit(messages.filter(({ partition, offset }) => offset < endOf(partition))),

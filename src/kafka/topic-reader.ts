@@ -11,6 +11,13 @@ const WAIT_MS = 250;
 /** Messages are handed over at this many bytes after decompression, or at this count. */
 const HANDFUL = { bytes: 2 * 2 ** 20, messages: 4096 } as const;
 
+/** How Kafka is asked for a place: the time -2 is the earliest and -1 the latest, and level 1 reads only what is committed. */
+const PLACES = {
+  start: { timestamp: -2, isolationLevel: 1 },
+  end: { timestamp: -1, isolationLevel: 1 },
+  written: { timestamp: -1, isolationLevel: 0 },
+} as const;
+
 /** By partition, the offset to read next. */
 export type Positions = Map<number, number>;
 
@@ -62,16 +69,18 @@ export class TopicReader {
     return this.#facts;
   }
 
-  /** The first offset of each partition, or the one after its last committed message. */
-  async offsetsAt(where: 'start' | 'end', partitions: readonly number[]): Promise<Positions> {
-    if (partitions.length === 0) return new Map();
-    const asked = partitions.map((partition) => ({ partition }));
-    const fromBeginning = where === 'start';
-    const answer = await this.cluster.internals.fetchTopicsOffset([
-      { topic: this.cluster.topic, partitions: asked, fromBeginning },
-    ]);
-    const offsets = [answer].flat().flatMap((topic) => topic.partitions);
-    return new Map(offsets.map(({ partition, offset }) => [partition, Number(offset)]));
+  /** For each of these partitions. `end` is after its last committed message, and `written` after its last one. */
+  async offsetsAt(where: keyof typeof PLACES, partitions: readonly number[]): Promise<Positions> {
+    const { timestamp, isolationLevel } = PLACES[where];
+    const offsets: Positions = new Map();
+    for (const leader of new Set(partitions.map((partition) => this.#leaderOf(partition)))) {
+      const own = partitions.filter((partition) => this.#leaderOf(partition) === leader);
+      const topics = [{ topic: this.cluster.topic, partitions: own.map((partition) => ({ partition, timestamp })) }];
+      const { responses } = await (await this.cluster.broker(leader)).listOffsets({ isolationLevel, topics });
+      for (const { partition, offset } of responses.flatMap((topic) => topic.partitions))
+        offsets.set(partition, Number(offset));
+    }
+    return offsets;
   }
 
   /** How many offsets the partitions had beyond these positions, at the latest fetch. */
@@ -101,16 +110,19 @@ export class TopicReader {
     if (positions.size > 0) await this.refresh();
   }
 
+  #leaderOf(partition: number): number {
+    return this.#facts.leaders[partition] ?? -1;
+  }
+
   async #fetch(positions: Positions): Promise<FetchedPartition[]> {
     // A broker fills its answer from the first partitions that it is asked for, so they take turns at being first.
     const all = [...positions];
     const first = this.#fetches++ % all.length;
     const inTurn = [...all.slice(first), ...all.slice(0, first)];
-    const leaderOf = (partition: number): number => this.#facts.leaders[partition] ?? -1;
-    const leaders = new Set(all.map(([partition]) => leaderOf(partition)).filter((leader) => leader >= 0));
+    const leaders = new Set(all.map(([partition]) => this.#leaderOf(partition)).filter((leader) => leader >= 0));
     const fetchFrom = async (leader: number): Promise<FetchedPartition[]> => {
       const broker = await this.cluster.broker(leader);
-      const own = inTurn.filter(([partition]) => leaderOf(partition) === leader);
+      const own = inTurn.filter(([partition]) => this.#leaderOf(partition) === leader);
       const fetched = await fetchPartitions(broker, this.cluster.topic, own, this.#isIdle ? WAIT_MS : 0);
       // An id never comes back. If it is the same after the fetch, our offsets were used on the topic that they are of.
       if (fetched.some(({ error, batches }) => isOffsetOutOfRange(error) || batches.length > 0))
@@ -134,7 +146,7 @@ export class TopicReader {
       for await (const message of this.#newMessages(partition, reached)) {
         reached.set(message.partition, message.offset + 1);
         handful.push(message);
-        bytes += message.value?.length ?? 0;
+        bytes += message.heldBytes;
         if (bytes >= HANDFUL.bytes || handful.length >= HANDFUL.messages) await handOver();
       }
     }

@@ -164,6 +164,22 @@ describe('memory', () => {
     expect(peakMegabytes(running)).toBeLessThan(300);
   });
 
+  test('400 MB of headers, and a message of 400 MB, are passed over in bounded memory', async () => {
+    const configEntries = [{ name: 'compression.type', value: 'zstd' }];
+    const topic = await kafka.createTopic({ numPartitions: 1, configEntries });
+    const headers = { padding: Buffer.alloc(200_000) };
+    await sendInOneBatch(topic, [{ value: Buffer.alloc(400e6) }]);
+    for (const first of range(4))
+      await sendInOneBatch(
+        topic,
+        range(500).map((at) => ({ ...padded(500 * first + at, 1), headers })),
+      );
+    const running = await reading(topic);
+    await eventually(() => expect(running.written()).toHaveLength(2000), 60_000);
+    expect(await running.metric('refused_total')).toBe(1);
+    expect(peakMegabytes(running)).toBeLessThan(300);
+  });
+
   test('a message over the limit is refused, and those beside it in its batch are read', async () => {
     const topic = await kafka.createTopic({ numPartitions: 1 });
     await sendInOneBatch(topic, [padded(0, 10), padded(1, 65 * 2 ** 20), padded(2, 10)]);
@@ -241,6 +257,20 @@ describe('a topic that is deleted and made again', () => {
     await eventually(() => expect(sequences(written())).toEqual(range(3)));
   });
 
+  test('while the receiver is stopped is noticed, and what retention took of the new one is counted', async () => {
+    const topic = await kafka.createTopic({ numPartitions: 1 });
+    await send(topic, 3);
+    const first = await reading(topic);
+    await eventually(() => expect(first.written()).toHaveLength(3));
+    await first.stop();
+    await makeAgain(topic);
+    await send(topic, 4, 3);
+    await removeUpTo(topic, 2);
+    const { written, metric, log } = await reading(topic, { cwd: first.cwd });
+    await eventually(() => expect(sequences(written())).toEqual([0, 1, 2, 5, 6]));
+    expect([await metric('dropped_total'), log()]).toEqual([2, expect.stringContaining('was deleted and made again')]);
+  });
+
   test('loses what was unread, and that is counted', async () => {
     const topic = await kafka.createTopic({ numPartitions: 1 });
     const producer = kafka.client.producer({
@@ -254,6 +284,7 @@ describe('a topic that is deleted and made again', () => {
     // An open transaction keeps readers from all that follows it.
     await (await producer.transaction()).send({ topic, messages: messagesOf(1, 100) });
     await send(topic, 4, 101);
+    expect((await query(topic)).stderr).toContain('5 messages of partition 0 are not read');
     const { metric, written } = await reading(topic);
     await eventually(async () => expect(await committed(topic)).toEqual([0]));
     await sleep(500);
@@ -262,6 +293,20 @@ describe('a topic that is deleted and made again', () => {
     await eventually(() => expect(sequences(written())).toEqual([0]));
     expect(await metric('dropped_total')).toBe(5);
   });
+});
+
+test('receivers of different topics in one group each get all of their topic', async () => {
+  const topics = [await kafka.createTopic({ numPartitions: 2 }), await kafka.createTopic({ numPartitions: 3 })];
+  const of = (topic) => ({ brokers: kafka.brokers, topic, groupId: topics[0] });
+  const { written } = await service({
+    receivers: { 'kafka/a': of(topics[0]), 'kafka/b': of(topics[1]), 'kafka/c': of(topics[1]) },
+  });
+  await eventually(async () => {
+    const { groups } = await kafka.withAdmin((admin) => admin.describeGroups([topics[0]]));
+    expect([groups[0].state, groups[0].members.length]).toEqual(['Stable', 3]);
+  });
+  for (const at of range(5)) await send(topics[at < 2 ? 0 : 1], 1, at, at < 2 ? at : at - 2);
+  await eventually(() => expect(distinct(written())).toEqual(range(5)));
 });
 
 test('a new partition is read within seconds', async () => {

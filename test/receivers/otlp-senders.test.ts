@@ -50,6 +50,22 @@ test("a token's facts overrule the claims, in entries and on spans, over both pr
   expect(log()).not.toContain('secret-');
 });
 
+test('a session that began before its token was bound is proved whole', async () => {
+  const cwd = scratch();
+  await cli(['keygen', 'signing.key'], { cwd });
+  const { post, stop } = await service({
+    cwd,
+    otlp: { auth: { tokens: ['before'], senders: { acme: { token: 'after', facts: { tenant: 'acme' } } } } },
+    exporters: { archive: { directory: './archive', key: './signing.key' } },
+  });
+  for (const [sequence, token] of ['before', 'after'].entries()) {
+    const spans = [spanWith(record({ sequence }), { attributes: [attribute('tenant.id', 'acme')] })];
+    await post({ resourceSpans: [{ scopeSpans: [{ spans }] }] }, bearer(token));
+  }
+  await stop();
+  expect(JSON.parse((await cli(['prove', 'archive', '--session', 's-1'], { cwd })).stdout).entries).toHaveLength(2);
+});
+
 test('two tenants with one session id have two sessions, live and in the archive', async () => {
   const cwd = scratch();
   await cli(['keygen', 'signing.key'], { cwd });
@@ -77,6 +93,11 @@ test('two tenants with one session id have two sessions, live and in the archive
   const run = (...args) => cli(args, { cwd });
   const verified = await run('verify', 'archive', '--key', 'signing.key.pub');
   expect(verified.stdout).toContain('gaps 1, conflicts 0, duplicates 0');
+  const gap = 'Gap before sequence 2 of session s-1 of the tenant acme';
+  expect(verified.stdout).toContain(gap);
+  const reportFor = (tenant) => run('report', 'archive', '--key', 'signing.key.pub', '--fact', `tenant=${tenant}`);
+  expect((await reportFor('acme')).stdout).toContain(gap);
+  expect((await reportFor('globex')).stdout).not.toContain('Gap before');
   const prove = ['prove', 'archive', '--session', record().session_id];
   expect((await run(...prove)).stderr).toContain('2 tenants have a session of this id');
   expect(JSON.parse((await run(...prove, '--fact', 'tenant=acme')).stdout).entries).toHaveLength(2);

@@ -1,3 +1,4 @@
+import { type InSession, sessionOwnerOf } from '../../record/sequence.js';
 import { shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
@@ -111,8 +112,11 @@ ${summary.timelines.map(timeline)}
 export function renderReport({ archive, verification, filters, content }: Report): string {
   // A report on one case is handed over, so it names no other case: neither its hold nor its session.
   const holds = filters ? (content?.summary.holds ?? []) : [...archive.holds.values()];
-  const mayName = (id: string): boolean =>
-    !filters || !!content?.summary.timelines.some(({ session }) => session === id);
+  const mayName = (member: InSession): boolean =>
+    !filters ||
+    !!content?.summary.timelines.some(
+      ({ session, owner }) => session === member.record.session_id && owner === sessionOwnerOf(member),
+    );
   const [headline, ...details] = verification
     ? statusLines(archive, verification, mayName)
     : ['Not verified: no --key was given.'];
