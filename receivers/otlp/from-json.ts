@@ -156,8 +156,13 @@ class JsonRequest {
   }
 }
 
+/** Nothing is parsed until the first item is read, since a thread may read the request in this one's place. */
 export const FROM_JSON: Decoder = {
-  spans: (body, isRead) => new JsonRequest(parse(body), isRead).spans(),
-  logs: (body, isRead) => new JsonRequest(parse(body), alsoEventName(isRead)).logs(),
+  *spans(body, isRead) {
+    yield* new JsonRequest(parse(body), isRead).spans();
+  },
+  *logs(body, isRead) {
+    yield* new JsonRequest(parse(body), alsoEventName(isRead)).logs();
+  },
   countDataPoints: (body) => new JsonRequest(parse(body), () => false).countDataPoints(),
 };

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import type { EncodedBatch } from '../formats/encoded-batch.js';
@@ -13,10 +14,15 @@ import type { Log } from '../support/log.js';
 const LEAST_BYTES = 32 * 1024;
 /** A thread has one job in hand and one waiting. Past that the main thread does the work, which slows the senders down. */
 const MOST_JOBS = 2;
-/** Larger requests are admitted one at a time, on the main thread, so that their memory does not add up. */
-const MOST_BYTES = 8 * 2 ** 20;
+/** Bounds what all threads hold together. The rest is admitted one request at a time, so its memory does not add up. */
+const MOST_WEIGHT = 8 * 2 ** 20;
+/** JSON is parsed whole, and so takes several times the memory of protobuf. */
+const WEIGHT_OF_A_BYTE = { protobuf: 1, json: 4 } as const;
 /** The main thread, which appends and answers, can feed no more than these. */
 const MOST_THREADS = 8;
+/** Under a limit on memory, the service keeps this much for itself, and needs this much for each thread. */
+const MEMORY_BYTES = { service: 400 * 2 ** 20, thread: 64 * 2 ** 20 } as const;
+const SCRIPT = new URL('./admit-thread.js', import.meta.url);
 /** A thread costs memory and must warm up, so one is added only after a second in which admitting took this long. */
 const BUSY = { windowMs: 1000, admittingMs: 350 } as const;
 
@@ -50,10 +56,24 @@ function asBuffers({ bytes, count }: EncodedBatch): EncodedBatch {
 const bytesOf = (arrivals: readonly Arrival[]): number =>
   arrivals.reduce((sum, { encoded }) => sum + (encoded?.body.length ?? Infinity), 0);
 
-function suitsAThread(arrivals: readonly Arrival[]): boolean {
-  const bytes = bytesOf(arrivals);
-  return bytes >= LEAST_BYTES && bytes <= MOST_BYTES;
+function weightOf(arrivals: readonly Arrival[]): number {
+  let weight = 0;
+  // A thread reads only the encoded request, so it would miss records beside that.
+  for (const { encoded, records } of arrivals)
+    weight += encoded && !records ? encoded.body.length * WEIGHT_OF_A_BYTE[encoded.format] : Infinity;
+  return weight;
 }
+
+const suitsAThread = (arrivals: readonly Arrival[]): boolean =>
+  bytesOf(arrivals) >= LEAST_BYTES && weightOf(arrivals) <= MOST_WEIGHT;
+
+function threadsThatFit(): number {
+  const spareBytes = (process.constrainedMemory() || Infinity) - MEMORY_BYTES.service;
+  return Math.min(MOST_THREADS, availableParallelism() - 1, Math.floor(spareBytes / MEMORY_BYTES.thread));
+}
+
+/** Changes when the package is installed again. */
+const installedAt = (): number | undefined => statSync(SCRIPT, { throwIfNoEntry: false })?.ctimeMs;
 
 /** The job has a copy of the bodies, so that they are still here if its thread ends. */
 function jobFor(arrivals: readonly Arrival[], takesSpans: boolean): AdmitJob {
@@ -70,7 +90,9 @@ function jobFor(arrivals: readonly Arrival[], takesSpans: boolean): AdmitJob {
 /** Threads that admit OTLP requests beside the main thread. They only save it time: whatever they fail on, it does itself. */
 export class AdmitPool {
   readonly #threads = new Set<Thread>();
+  readonly #installedAt = installedAt();
   #mostThreads: number;
+  #weight = 0;
   #window = { began: -Infinity, admittingMs: 0 };
 
   constructor(
@@ -79,8 +101,8 @@ export class AdmitPool {
     /** So many start at once. By default they start under load, up to one for each core but the main thread's. */
     threads: number | undefined,
   ) {
-    this.#mostThreads = threads ?? Math.min(MOST_THREADS, availableParallelism() - 1);
-    while (this.#threads.size < (threads ?? 0)) this.#addThread();
+    this.#mostThreads = threads ?? threadsThatFit();
+    for (let left = threads ?? 0; left > 0; left--) this.#addThread();
   }
 
   get readyThreads(): number {
@@ -92,11 +114,12 @@ export class AdmitPool {
     arrivals: readonly Arrival[],
     takesSpans: boolean,
   ): Promise<Results<AdmittedArrival<EncodedItems>>> | undefined {
-    if (!suitsAThread(arrivals)) return undefined;
+    const weight = weightOf(arrivals);
+    if (!suitsAThread(arrivals) || this.#weight + weight > MOST_WEIGHT) return undefined;
     let idlest: Thread | undefined;
     for (const thread of this.#threads)
       if (thread.isReady && thread.jobs < (idlest?.jobs ?? MOST_JOBS)) idlest = thread;
-    return idlest && this.#admitOn(idlest, jobFor(arrivals, takesSpans));
+    return idlest && this.#admitOn(idlest, jobFor(arrivals, takesSpans), weight);
   }
 
   /** Hears how long the main thread took for arrivals that no thread had room for. */
@@ -116,10 +139,12 @@ export class AdmitPool {
     await Promise.all([...this.#threads].map(({ worker }) => worker.terminate()));
   }
 
-  async #admitOn(thread: Thread, job: AdmitJob): Promise<Results<AdmittedArrival<EncodedItems>>> {
+  async #admitOn(thread: Thread, job: AdmitJob, weight: number): Promise<Results<AdmittedArrival<EncodedItems>>> {
     thread.jobs++;
+    this.#weight += weight;
     const results = await thread.channel.call(job, [job.bodies]).catch(() => []);
     thread.jobs--;
+    this.#weight -= weight;
     return results.map((result) => result && this.#adopt(result));
   }
 
@@ -132,7 +157,31 @@ export class AdmitPool {
   }
 
   #addThread(): void {
-    const worker = new Worker(new URL('./admit-thread.js', import.meta.url), {
+    try {
+      this.#startThread();
+    } catch (error) {
+      // As under a limit on tasks, which another try would meet too.
+      this.#mostThreads = this.#threads.size;
+      this.#logFailure(typeOf(error));
+    }
+  }
+
+  #logFailure(cause: string): void {
+    const message = `a thread failed (${cause}), and the main thread does its work`;
+    this.log.write('warn', 'thread_failed', message, { cause });
+  }
+
+  /** A thread loads its code when it starts. After an upgrade in place, it might write entries of another schema. */
+  #noteLoaded(thread: Thread): void {
+    thread.isReady = installedAt() === this.#installedAt;
+    if (thread.isReady) return;
+    this.#mostThreads = 0;
+    void thread.worker.terminate();
+    this.#logFailure('verdictlog was installed again since this process began');
+  }
+
+  #startThread(): void {
+    const worker = new Worker(SCRIPT, {
       workerData: this.sanitizer.setup,
       // With more, its memory grows and its speed does not (measured).
       resourceLimits: { maxYoungGenerationSizeMb: 12 },
@@ -140,17 +189,10 @@ export class AdmitPool {
       stdout: true,
       stderr: true,
     });
-    const channel = new Channel<AdmitJob, Results<AdmitResult>>(worker, () => {
-      thread.isReady = true;
-    });
+    const channel = new Channel<AdmitJob, Results<AdmitResult>>(worker, () => this.#noteLoaded(thread));
     const thread: Thread = { worker, channel, isReady: false, jobs: 0 };
     this.#threads.add(thread);
-    worker.on('error', (error) => {
-      const cause = typeOf(error);
-      this.log.write('warn', 'thread_failed', `a thread failed (${cause}), and the main thread does its work`, {
-        cause,
-      });
-    });
+    worker.on('error', (error) => this.#logFailure(typeOf(error)));
     worker.on('exit', () => {
       this.#threads.delete(thread);
       channel.abandon('its thread has ended');

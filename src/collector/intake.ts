@@ -32,12 +32,21 @@ export interface IntakeOptions {
 
 type Admitted = AdmittedArrival<AdmittedItems>;
 
+interface Unspooled extends Pick<Waiting, 'answer'> {
+  admitted: Admitted;
+  placeOf: Arrival['placeOf'];
+}
+
 /** What is needed to answer a sender once its entries are safe. It holds neither the request nor entries as objects. */
 interface Unanswered extends Pick<Waiting, 'answer'> {
   /** Gives the id of each entry. */
   ids(): string[];
   remainder: Remainder;
   placeOf: Arrival['placeOf'];
+}
+
+function withoutItems({ admitted: { items, remainder }, answer, placeOf }: Unspooled): Unanswered {
+  return { answer, ids: idsOf(items), remainder, placeOf };
 }
 
 /** The sender gets a final answer for lost entries. If it were told to try again, it would bring them for ever. */
@@ -57,12 +66,14 @@ export class PipelineIntake implements Intake {
   readonly directory: string | undefined;
   readonly #takesSpans: boolean;
   readonly #readsEntries: boolean;
+  readonly #joinsArrivals: boolean;
   readonly #groups = new ArrivalGroups((group) => this.#takeGroup(group));
 
   constructor(private readonly options: IntakeOptions) {
     this.directory = options.directory;
     this.#takesSpans = options.pipelines.some(({ takesSpans }) => takesSpans);
     this.#readsEntries = options.pipelines.some(({ readsEntries }) => readsEntries);
+    this.#joinsArrivals = options.pipelines.every(({ takesBatchWhole }) => takesBatchWhole);
   }
 
   accept(arrival: Arrival): Promise<Refusal[]> {
@@ -86,6 +97,7 @@ export class PipelineIntake implements Intake {
     const { name, receiver, pipelines, log, reportRefusal } = this.options;
     this.counts.refused++;
     for (const pipeline of pipelines) pipeline.countRefusal();
+    for (const { watch } of pipelines) watch?.noteSharedLoss('refused', 1, pipelines);
     if (reportRefusal) reportRefusal(place, reason);
     else
       log.write('error', 'input_refused', `${name} refused ${place}: ${reason}`, {
@@ -99,6 +111,7 @@ export class PipelineIntake implements Intake {
   lose(count: number, cause: string): void {
     const { name, receiver, pipelines, log } = this.options;
     for (const pipeline of pipelines) pipeline.countDrops(count);
+    for (const { watch } of pipelines) watch?.noteSharedLoss('dropped', count, pipelines);
     log.write('error', 'input_lost', `${name} missed ${count} records: ${cause}`, { receiver, count, cause });
   }
 
@@ -132,33 +145,37 @@ export class PipelineIntake implements Intake {
     pool?.noteOwnWork(arrivals, performance.now() - began);
   }
 
-  /** Not `async`, so that no request stays in memory while the acknowledgement is awaited. */
   #spoolGroup(group: Waiting[], fromThread: readonly (Admitted | undefined)[]): void {
-    let toAnswer: Pick<Waiting, 'answer'>[] = group;
-    try {
-      this.#checkRoom();
-      const all: Admitted[] = [];
-      const unanswered: Unanswered[] = [];
-      for (const [at, { arrival, answer }] of group.entries()) {
-        try {
-          // If a thread failed on the request, this one meets the same error, and the receiver gets it as it was thrown.
-          const admitted = fromThread[at] ?? this.#admit(arrival);
-          const { items, remainder } = admitted;
-          arrival.noteEmptyCarriers?.(remainder.emptyCarriers);
-          all.push(admitted);
-          unanswered.push({ answer, ids: idsOf(items), remainder, placeOf: arrival.placeOf });
-        } catch (error) {
-          answer.reject(error);
-        }
-      }
-      toAnswer = unanswered;
-      if (all.length > 0) void this.#answerWhenSafe(unanswered, this.#spool(all));
-    } catch (error) {
-      for (const { answer } of toAnswer) {
-        if (error instanceof SpoolUnavailable) this.#defer(error);
-        answer.reject(error);
+    const all: Unspooled[] = [];
+    for (const [at, { arrival, answer }] of group.entries()) {
+      try {
+        this.#checkRoom();
+        // If a thread failed on the request, this one meets the same error, and the receiver gets it as it was thrown.
+        const admitted = fromThread[at] ?? this.#admit(arrival);
+        arrival.noteEmptyCarriers?.(admitted.remainder.emptyCarriers);
+        all.push({ admitted, answer, placeOf: arrival.placeOf });
+      } catch (error) {
+        this.#reject(answer, error);
       }
     }
+    if (!this.#joinsArrivals) for (const one of all) this.#spoolAndAnswer([one]);
+    else if (all.length > 0) this.#spoolAndAnswer(all);
+  }
+
+  /** Not `async`, so that no entry stays in memory as an object while the acknowledgement is awaited. */
+  #spoolAndAnswer(all: readonly Unspooled[]): void {
+    try {
+      this.#checkRoom();
+      const acknowledgements = this.#spool(all.map(({ admitted }) => admitted));
+      void this.#answerWhenSafe(all.map(withoutItems), acknowledgements);
+    } catch (error) {
+      for (const { answer } of all) this.#reject(answer, error);
+    }
+  }
+
+  #reject(answer: Waiting['answer'], error: unknown): void {
+    if (error instanceof SpoolUnavailable) this.#defer(error);
+    answer.reject(error);
   }
 
   /** Otherwise each retry for a full pipeline would give the others a duplicate. */

@@ -20,6 +20,7 @@ import { cannotUseDirectory } from './admit/identities.js';
 import type { EncodedItems } from './admit/items.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
+import { isTrusted } from './contracts.js';
 import { DecisionCounts, type DecisionLabels } from './decision-counts.js';
 import { closeExporters, openExporters } from './delivery/exporters.js';
 import type { ItemKind } from './delivery/item-codec.js';
@@ -138,6 +139,11 @@ export class Pipeline {
   /** If not, `acceptEncoded` serves. */
   get readsEntries(): boolean {
     return this.settings.processors.length > 0 || this.watch !== undefined;
+  }
+
+  /** Whether a batch is always taken or refused whole. Only then can no sender's items cost another's anything. */
+  get takesBatchWhole(): boolean {
+    return Boolean(this.#directory) && this.settings.processors.every(isTrusted);
   }
 
   /** False at the cap, and from a failed append until one succeeds or a while has passed. */

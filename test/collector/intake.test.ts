@@ -1,35 +1,59 @@
+/** Requests that come in one turn of the event loop must not cost each other anything. */
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { decodeArrival } from '../../receivers/otlp/arrival.js';
 import { PipelineIntake } from '../../src/collector/intake.js';
 import { pipelineSchema } from '../../src/pipeline/options.js';
 import { Pipeline } from '../../src/pipeline/pipeline.js';
 import { Log } from '../../src/support/log.js';
-import { recordingLogger } from '../helpers/pipeline.js';
-import { newSanitizer, range, record, sequences } from '../helpers/records.js';
-import { requestWith } from '../helpers/service.js';
+import { allText, scratch } from '../helpers/files.js';
+import { collector, recordingLogger } from '../helpers/pipeline.js';
+import { newSanitizer, record } from '../helpers/records.js';
+import { attribute, requestOf, spanWith } from '../helpers/service.js';
 
-test.each([
-  ['no processor', []],
-  ['a processor', [(batch) => batch]],
-])('with %s, of requests that share an append, only the one whose record is lost hears so', async (_, processors) => {
-  const batches = [];
-  const exporter = {
-    id: 'picky',
-    async export({ entries }) {
-      batches.push(sequences(entries));
-      return entries.flatMap(({ record }, index) => (record.sequence === 3 ? [{ index, reason: 'it is odd' }] : []));
-    },
-  };
+async function openIntake(options) {
   const [sanitizer, log] = [newSanitizer(), new Log(recordingLogger())];
-  const settings = pipelineSchema.parse({ directory: false, processors, exporters: [exporter] });
-  const pipeline = await Pipeline.open(settings, { name: 'audit', sanitizer, log });
+  const pipeline = await Pipeline.open(pipelineSchema.parse(options), { name: 'audit', sanitizer, log });
   onTestFinished(() => pipeline.shutdown({ timeoutMs: 0 }));
-  const intake = new PipelineIntake({ name: 'it', sanitizer, pipelines: [pipeline], log });
-  const answers = range(3).map((turn) => {
-    const body = Buffer.from(JSON.stringify(requestWith(range(2, 2 * turn).map((sequence) => record({ sequence })))));
-    const encoded = { signal: 'traces', format: 'json', body };
-    return intake.accept({ ...decodeArrival(encoded, () => true), encoded });
-  });
-  expect(await Promise.all(answers)).toEqual([[], [{ index: 1, reason: expect.stringContaining('it is odd') }], []]);
-  expect(batches).toEqual([range(6)]);
+  return { pipeline, intake: new PipelineIntake({ name: 'it', sanitizer, pipelines: [pipeline], log }) };
+}
+
+/** Each tenant has the same record, and so the same id. */
+function arrivalOf(tenant) {
+  const attributes = [attribute('gen_ai.tool.name', tenant)];
+  const body = Buffer.from(JSON.stringify(requestOf([spanWith(record(), { attributes })])));
+  const encoded = { signal: 'traces', format: 'json', body };
+  return { ...decodeArrival(encoded, () => true), encoded, boundFacts: { tenant } };
+}
+
+function failingForGlobex(batch) {
+  if (JSON.stringify(batch).includes('globex')) throw new Error('broken');
+  return batch;
+}
+
+test('only the sender whose record is lost hears so', async () => {
+  const picky = {
+    id: 'picky',
+    export: async ({ entries }) =>
+      entries.flatMap(({ facts }, index) => (facts.tenant === 'globex' ? [{ index, reason: 'it is odd' }] : [])),
+  };
+  const { intake } = await openIntake({ directory: false, exporters: [picky] });
+  const answers = await Promise.all(['acme', 'globex'].map((tenant) => intake.accept(arrivalOf(tenant))));
+  expect(answers).toEqual([[], [{ index: 0, reason: expect.stringContaining('it is odd') }]]);
+});
+
+test("a processor that fails on one sender's items holds back no other's", async () => {
+  const [directory, out] = [scratch(), collector('out', { takesSpans: true })];
+  const { intake, pipeline } = await openIntake({ directory, processors: [failingForGlobex], exporters: [out] });
+  await Promise.all(['acme', 'globex'].map((tenant) => intake.accept(arrivalOf(tenant))));
+  await pipeline.flush();
+  expect([out.entries.map(({ facts }) => facts.tenant), out.spans.length]).toEqual([['acme'], 1]);
+  expect(allText(join(directory, 'set-aside')).match(/"tenant":"\w+"/g)).toEqual(['"tenant":"globex"']);
+});
+
+test('of two entries with one id in one batch, the one on which a processor fails is set aside', async () => {
+  const directory = scratch();
+  const { intake } = await openIntake({ directory, processors: [failingForGlobex], exporters: [collector()] });
+  await intake.accept({ records: ['acme', 'globex'].map((tenant) => ({ record: record(), facts: { tenant } })) });
+  expect(allText(join(directory, 'set-aside'))).toContain('"tenant":"globex"');
 });

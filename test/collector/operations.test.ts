@@ -13,7 +13,7 @@ import { jsonLines, ROOT, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { range, record } from '../helpers/records.js';
-import { address, eventually, requestWith, runService, service } from '../helpers/service.js';
+import { address, eventually, post, requestWith, runService, service } from '../helpers/service.js';
 import { makeCertificate } from '../servers/certificates.mjs';
 
 const deny = (sequence) =>
@@ -74,6 +74,26 @@ test('an application gets the counts through the metrics API, also if its SDK st
       dataPoints: [{ value: 2, attributes: { outcome: 'denied', point: 'pre_tool_call', tool: 'refund' } }],
     },
   ]);
+});
+
+test("another pipeline's refusals become notices, and those of a shared receiver only once", async () => {
+  const [shared, own] = [await address(), await address()];
+  const { written, stop } = await service({
+    receivers: { 'otlp/shared': { endpoint: shared }, 'otlp/own': { endpoint: own } },
+    exporters: { file: { path: 'out.jsonl', notices: true }, 'file/audit': { path: 'audit.jsonl' } },
+    settings: {
+      pipelines: {
+        siem: { receivers: ['otlp/shared'], exporters: ['file'] },
+        audit: { receivers: ['otlp/shared', 'otlp/own'], exporters: ['file/audit'] },
+      },
+    },
+  });
+  const malformed = (count) => requestWith(range(count).map(() => record({ mode: 'none' })));
+  await post(shared, malformed(2));
+  await post(own, malformed(3));
+  await stop();
+  const refusals = written().filter(({ notice }) => notice === 'refused');
+  expect(refusals.map(({ pipeline, count }) => `${pipeline} ${count}`).sort()).toEqual(['audit 3', 'siem 2']);
 });
 
 test('the heartbeats of one pipeline tell that another has stalled, and all end cleanly', async () => {

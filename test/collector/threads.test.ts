@@ -1,9 +1,9 @@
 /** Threads that admit requests must give what the main thread gives. */
-import { readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { allText, jsonLines, scratch } from '../helpers/files.js';
+import { allText, jsonLines, ROOT, scratch } from '../helpers/files.js';
 import { otlpServer } from '../helpers/otlp.js';
 import { grpcClient, toProtobuf } from '../helpers/otlp-client.js';
 import { CANARY, plainRecord, range, record, sequences } from '../helpers/records.js';
@@ -14,13 +14,14 @@ const TOKEN = 'a-token-of-the-first-tenant';
 const records = (count, from = 0, more = {}) => range(count, from).map((sequence) => record({ sequence, ...more }));
 
 /** Starts the service with `threads`. Each job that a thread gets is counted, and then `onJob` runs there. */
-async function withThreads(threads, { onJob = '', settings, ...options } = {}) {
+async function withThreads(threads, { onJob = '', onStart = '', ready = threads, settings, ...options } = {}) {
   const cwd = scratch();
   const [jobs, preload] = [join(cwd, 'jobs'), join(cwd, 'preload.cjs')];
   writeFileSync(jobs, '');
   writeFileSync(
     preload,
     `const { parentPort } = require('node:worker_threads');
+    ${onStart}
     parentPort?.on('message', ({ request }) => {
       if (!request?.bodies) return;
       require('node:fs').appendFileSync(${JSON.stringify(jobs)}, '.');
@@ -33,7 +34,7 @@ async function withThreads(threads, { onJob = '', settings, ...options } = {}) {
     settings: { threads, identities: { key: 'k'.repeat(32) }, ...settings },
     ...options,
   });
-  await eventually(async () => expect(await running.metric('threads')).toBe(threads));
+  await eventually(async () => expect(await running.metric('threads')).toBe(ready));
   return { ...running, jobs: () => readFileSync(jobs, 'utf8').length };
 }
 
@@ -138,6 +139,28 @@ test('a thread that dies with a request loses nothing, and says so without the p
   expect(await metric('threads')).toBe(0);
   expect(jsonLines(log())).toContainEqual(expect.objectContaining({ code: 'thread_failed', cause: 'RangeError' }));
   expect(log()).not.toContain(CANARY);
+});
+
+test('a thread that cannot start costs nothing but time', async () => {
+  const onStart = `require('node:worker_threads').Worker = function () { throw new RangeError(); };`;
+  const { post, written, log } = await withThreads(1, { onStart, ready: 0 });
+  expect((await post(requestWith(records(100)))).status).toBe(200);
+  await eventually(() => expect(sequences(written())).toEqual(range(100)));
+  expect(log()).toContain('"code":"thread_failed"');
+});
+
+test('a thread that loads after an upgrade in place gets no work', async () => {
+  const installed = scratch();
+  for (const name of ['dist', 'package.json']) cpSync(join(ROOT, name), join(installed, name), { recursive: true });
+  symlinkSync(join(ROOT, 'node_modules'), join(installed, 'node_modules'));
+  const script = JSON.stringify(join(installed, 'dist/src/collector/admit-thread.js'));
+  const { post, jobs, log } = await withThreads(1, {
+    onStart: `if (parentPort) require('node:fs').appendFileSync(${script}, ' ');`,
+    command: [process.execPath, join(installed, 'dist/src/cli/main.js')],
+    ready: 0,
+  });
+  await eventually(() => expect(log()).toContain('was installed again'));
+  expect([(await post(requestWith(records(100)))).status, jobs()]).toEqual([200, 0]);
 });
 
 test('a request that a thread has when the service is stopped is still taken', async () => {

@@ -100,7 +100,7 @@ describe('after an outage has filled the volume', () => {
     const running = await service({ exporters: { otlp: { endpoint: backend.url } }, settings });
     const stopLoad = load(running);
     await eventually(async () => expect(await running.metric('deferred_total')).toBeGreaterThan(100), 60_000);
-    expect(running.log()).toContain('ENOSPC');
+    expect(running.log()).toContain('"code":"disk_full"');
     const acknowledged = await stopLoad();
     backend.answer = () => undefined;
     await eventually(async () => expect(await running.metric('backlog')).toBe(0), 60_000);

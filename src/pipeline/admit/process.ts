@@ -1,4 +1,5 @@
 /** The second half of `admit`: it runs the processors, checks what they give back, and encodes it. It has no state. */
+import { isDeepStrictEqual } from 'node:util';
 import { projectNotice } from '../../../processors/projection/notice.js';
 import { MalformedRecord } from '../../../processors/projection/record.js';
 import { checkSpanShape } from '../../../processors/projection/span-shape.js';
@@ -86,8 +87,14 @@ const check: Processor = ({ entries, spans }) => {
 function failedAmong(given: readonly Entry[], passed: readonly Entry[], { entryIds }: Failures): Entry[] {
   const unclaimed = new Map<string, Entry[]>();
   for (const entry of given) if (!unclaimed.get(entry.id)?.push(entry)) unclaimed.set(entry.id, [entry]);
+  const failed: (Entry | undefined)[] = [];
+  for (const id of new Set(entryIds)) {
+    // Entries with one id may differ in their facts. Nothing says which of them failed, so all are kept.
+    const alike = unclaimed.get(id) ?? [];
+    if (alike.some(({ facts }) => !isDeepStrictEqual(facts, alike[0]?.facts))) failed.push(...alike.splice(0));
+  }
   for (const { id } of passed) unclaimed.get(id)?.pop();
-  const failed = entryIds.map((id) => unclaimed.get(id)?.pop());
+  for (const id of entryIds) failed.push(unclaimed.get(id)?.pop());
   if (entryIds.every((id) => unclaimed.has(id))) return failed.filter((entry) => entry !== undefined);
   return [...failed, ...[...unclaimed.values()].flat()].filter((entry) => entry !== undefined);
 }

@@ -1,10 +1,9 @@
 import { statfsSync } from 'node:fs';
 import type { EncodedBatch } from '../../formats/encoded-batch.js';
-import { messageOf } from '../../support/errors.js';
 import { isDiskFull } from '../../support/files.js';
 import type { Log } from '../../support/log.js';
 import { OrphanedSpools } from './orphaned-spools.js';
-import { OwnFolder } from './own-folder.js';
+import { logDiskFull, OwnFolder } from './own-folder.js';
 import type { Backlog, Chunk, Spool, WaitUntilSafe } from './spool.js';
 
 /** How long a folder for items that come after the shutdown stays open for more. */
@@ -40,11 +39,7 @@ export class DiskSpool implements Spool {
       this.#own.make();
     } catch (error) {
       if (!isDiskFull(error)) throw error;
-      log.write(
-        'warn',
-        'disk_full',
-        `the disk is full, so the spool takes nothing until there is room: ${messageOf(error)}`,
-      );
+      logDiskFull(log, error);
     }
     this.#fitVolume();
     this.orphans = new OrphanedSpools(parent, this.#own.id, exporters, log, onSearched);

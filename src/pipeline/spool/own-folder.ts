@@ -2,7 +2,15 @@ import fs from 'node:fs';
 import { join } from 'node:path';
 import type { EncodedBatch } from '../../formats/encoded-batch.js';
 import { messageOf } from '../../support/errors.js';
-import { allEnded, parentsOfMade, syncData, syncDirectory, syncFile, writeFully } from '../../support/files.js';
+import {
+  allEnded,
+  isDiskFull,
+  parentsOfMade,
+  syncData,
+  syncDirectory,
+  syncFile,
+  writeFully,
+} from '../../support/files.js';
 import type { Log } from '../../support/log.js';
 import { encodeFrames } from './frame.js';
 import {
@@ -18,6 +26,11 @@ import { type Chunk, segmentBytesFor, type WaitUntilSafe } from './spool.js';
 import { SpoolFolder } from './spool-folder.js';
 
 const BACKGROUND_SYNC_MS = 100;
+
+export function logDiskFull(log: Log, error: unknown): void {
+  const message = `the disk is full, so the spool takes nothing until there is room: ${messageOf(error)}`;
+  log.write('warn', 'disk_full', message);
+}
 
 /** The folder that this pipeline appends to. Nobody appends to it after the pipeline has ended. */
 export class OwnFolder extends SpoolFolder {
@@ -74,6 +87,7 @@ export class OwnFolder extends SpoolFolder {
     try {
       this.#write(encodeFrames(from, batch));
     } catch (error) {
+      if (isDiskFull(error) && !this.#lastAppendFailed) logDiskFull(this.log, error);
       this.#lastAppendFailed = true;
       this.removePassed();
       throw error;

@@ -13,6 +13,8 @@ export interface Reported {
 
 type LossTotal = Pick<Notice, 'notice' | 'exporter'> & { total: number };
 
+const keyOf = ({ notice, exporter }: Omit<LossTotal, 'total'>): string => `${notice} ${exporter}`;
+
 function lossesIn(stats: PipelineStats): LossTotal[] {
   return [
     { notice: 'refused', total: stats.refused + stats.setAside },
@@ -44,12 +46,17 @@ export class Reporter {
     return { id, observed_at: now(), notice, pipeline: this.pipeline.name, instance: this.#instance, ...rest };
   }
 
-  /** A receiver's losses count in each pipeline that it feeds, so for a sibling they would be told twice. */
-  tellLosses({ onlyOfExporters }: { onlyOfExporters: boolean }): void {
+  /** Leaves out a loss of this pipeline that another reporter tells. */
+  passOver(notice: 'refused' | 'dropped', count: number): void {
+    const key = keyOf({ notice });
+    this.#told.set(key, (this.#told.get(key) ?? 0) + count);
+  }
+
+  tellLosses(): void {
     for (const { total, ...loss } of lossesIn(this.pipeline.stats())) {
-      const key = `${loss.notice} ${loss.exporter}`;
+      const key = keyOf(loss);
       const count = total - (this.#told.get(key) ?? 0);
-      if (count <= 0 || (onlyOfExporters && loss.exporter === undefined)) continue;
+      if (count <= 0) continue;
       const notice = this.notice(noticeId(loss.notice, this.#instance, key, total), { ...loss, count });
       // What a full disk keeps from being told now is told when there is room.
       if (this.publish([notice])) this.#told.set(key, total);

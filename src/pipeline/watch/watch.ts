@@ -72,6 +72,11 @@ export class Watch {
     if (notices.length > 0 && !this.watched.publish(notices)) this.sequences.counts.untold += notices.length;
   }
 
+  /** A receiver's loss counts in each pipeline that it feeds. It is told once, as this pipeline's. */
+  noteSharedLoss(notice: 'refused' | 'dropped', count: number, fed: readonly Reported[]): void {
+    for (const { name } of fed) this.#siblingReporters().get(name)?.passOver(notice, count);
+  }
+
   look(): void {
     this.#report(this.#tick() - this.settings.lateMs);
     for (const reporter of this.#allReporters()) reporter.beatEvery(this.settings.heartbeatMs);
@@ -99,14 +104,18 @@ export class Watch {
     for (const finding of findings) this.#logFinding(finding);
     // Any instance gives one finding the same id.
     this.forward(findings.map((finding) => this.#own.notice(noticeId(finding.notice, finding.entry_id), finding)));
-    for (const reporter of this.#allReporters()) reporter.tellLosses({ onlyOfExporters: reporter !== this.#own });
+    for (const reporter of this.#allReporters()) reporter.tellLosses();
   }
 
-  #allReporters(): Reporter[] {
+  #siblingReporters(): Map<string, Reporter> {
     for (const sibling of this.watched.siblings())
       if (!this.#reporters.has(sibling.name))
         this.#reporters.set(sibling.name, new Reporter(sibling, this.watched.publish));
-    return [this.#own, ...this.#reporters.values()];
+    return this.#reporters;
+  }
+
+  #allReporters(): Reporter[] {
+    return [this.#own, ...this.#siblingReporters().values()];
   }
 
   /** The session is left out, since a processor may be there to hide it. */
