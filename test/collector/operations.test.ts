@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { join } from 'node:path';
 import { metrics as api } from '@opentelemetry/api';
-import { metrics as sdk } from '@opentelemetry/sdk-node';
+import * as sdk from '@opentelemetry/sdk-metrics';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { openPipeline } from '../../src/index.js';

@@ -135,7 +135,7 @@ test('beside versions that it cannot guard it installs and works, and only their
 test("the Dockerfile's install, which runs no scripts, gives an entry point that runs the collector", async () => {
   const cwd = scratch();
   const dockerfile = readFileSync(join(ROOT, 'examples/deploy/Dockerfile'), 'utf8').replaceAll('/opt/verdictlog', cwd);
-  const install = /^RUN (.*) \\$/m.exec(dockerfile)[1].replace('/tmp/', `${folder}/`);
+  const install = /^RUN (.*) \\$/m.exec(dockerfile)[1].replace(/\/tmp(?=\/verdictlog-\*)/, folder);
   const env = { PATH: dirname(installed('node-24')) + delimiter + process.env.PATH };
   await projectIn(cwd, {}).shell(install, env);
   const command = JSON.parse(/^ENTRYPOINT (.*)$/m.exec(dockerfile)[1]);

@@ -37,8 +37,10 @@ test('a platform engineer collects from a Python agent, loses Kafka, and goes fr
     write('siem.jsonl', text);
     return { events: jsonLines(text), alerts: await rulesFiring('ocsf', join(cwd, 'siem.jsonl')) };
   };
-  await eventually(async () => expect(await valuesIn(kafka, 'agent-siem')).toHaveLength(1));
-  expect((await siem()).alerts, 'were nothing more to come').toEqual(['missing-heartbeat']);
+  await eventually(async () => expect(await valuesIn(kafka, 'agent-siem')).toHaveLength(2));
+  const heartbeats = await siem();
+  expect(heartbeats.events.map(({ unmapped }) => unmapped.pipeline).sort()).toEqual(['audit', 'siem']);
+  expect(heartbeats.alerts, 'were nothing more to come').toEqual(['missing-heartbeat']);
 
   await kafka.kill();
   const agent = await runPythonAgent(endpoint);
