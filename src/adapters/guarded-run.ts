@@ -172,6 +172,11 @@ export class GuardedRun {
     await this.#session?.end(reason);
   }
 
+  /** @internal */
+  get isAbandoned(): boolean {
+    return this.#settings.isAbandoned;
+  }
+
   /** @internal While nobody waits for the run, its session ends as soon as the framework does nothing more. */
   setAbandoned(isAbandoned: boolean): void {
     this.#settings.isAbandoned = isAbandoned;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Output, stepCountIs, tool } from 'ai';
+import { Output, simulateReadableStream, stepCountIs, tool } from 'ai';
 import manifest from 'ai/package.json' with { type: 'json' };
 import { MockLanguageModelV3 } from 'ai/test';
 import { describe, expect, test } from 'vitest';
@@ -208,6 +208,40 @@ test.each([
   const result = streamText({ model, tools, prompt: 'hi', stopWhen: stepCountIs(3) });
   if (calls.length > 0) for await (const _ of result.textStream) break;
   await eventually(() => expect(reasons).toEqual([reason]));
+});
+
+async function readOneChunk({ textStream }) {
+  for await (const _ of textStream) break;
+}
+const stopAtFirstText = ({ stopStream }) =>
+  new TransformStream({
+    transform(part, controller) {
+      controller.enqueue(part);
+      if (part.type === 'text-delta') stopStream();
+    },
+  });
+
+// Since 7.1.25 the SDK cancels the model's stream when the last reader leaves. `stopStream` does so in every version.
+test.each([
+  ['the reader leaves', {}, readOneChunk],
+  ['a transform stops the stream', { experimental_transform: stopAtFirstText }, (result) => result.consumeStream()],
+])('if %s while text is withheld, the trail has the response, and no deny or error', async (_, settings, read) => {
+  const reasons = [];
+  const ending = { points: ['agent_shutdown'], intercept: ({ target }) => reasons.push(target.reason) && allow() };
+  const emitter = emitterOf([redact(), ending]);
+  const chunks = [
+    { type: 'text-start', id: 't' },
+    ...new Array(30).fill({ type: 'text-delta', id: 't', delta: 'rd. One more wo' }),
+    { type: 'text-end', id: 't' },
+    { type: 'finish', finishReason: { unified: 'stop' }, usage: { inputTokens: {}, outputTokens: {} } },
+  ];
+  const model = new MockLanguageModelV3({
+    doStream: async () => ({ stream: simulateReadableStream({ chunks, chunkDelayInMs: 10 }) }),
+  });
+  await read(guard({ emitter, agentId: 'support' }).streamText({ model, prompt: 'hi', ...settings, ...quiet }));
+  await eventually(() => expect(reasons).toEqual([expect.stringMatching(/cancelled|completed/)]));
+  expect(emitter.records.filter(({ verdict }) => verdict.decision !== 'allow')).toEqual([]);
+  expect(emitter.records.map(({ interception_point }) => interception_point)).toContain('post_model_call');
 });
 
 test('a tool that runs after the browser has left is in the same session, before its shutdown', async () => {

@@ -77,14 +77,14 @@ export function guardModel(given: sdk.LanguageModel, guard: ModelGuard): Model {
     return passed === shown ? params : { ...params, prompt: messagesFrom(passed, shown, params.prompt) };
   }
 
-  async function relay(guarded: GuardedStream, signal: AbortSignal | undefined): Promise<void> {
+  async function relay(guarded: GuardedStream, signal: AbortSignal): Promise<void> {
     try {
       const passed = await guarded.relay((answer) => permittedContent(run, model.modelId, answer, signal));
       if (!passed) guard.onLastResponse('error');
       else if (!passed.some(({ type }) => type === 'tool-call')) guard.onLastResponse('completed');
     } catch (error) {
       if (isStop(error)) guard.refusal = error;
-      guard.onLastResponse(signal?.aborted ? 'cancelled' : 'error');
+      guard.onLastResponse(signal.aborted ? 'cancelled' : 'error');
       throw error;
     }
   }
@@ -98,15 +98,18 @@ export function guardModel(given: sdk.LanguageModel, guard: ModelGuard): Model {
         const result = await doGenerate();
         return withContent(result, await permittedContent(run, model.modelId, result, params.abortSignal));
       },
-      async wrapStream({ doStream, params: { abortSignal: signal } }) {
+      async wrapStream({ doStream, params: { abortSignal } }) {
         const { timer } = guard;
+        // A response that the SDK stops reading is cancelled, as if by the caller. It has not broken off.
+        const unwanted = new AbortController();
+        const signal = abortSignal ? AbortSignal.any([abortSignal, unwanted.signal]) : unwanted.signal;
         timer.begin();
         const result = await within(doStream(), Infinity, signal).catch((error) => {
           timer.stop();
           throw error;
         });
         const gate = run.stream(model.modelId, { signal });
-        const guarded = new GuardedStream(result.stream, gate, timer, signal);
+        const guarded = new GuardedStream(result.stream, gate, timer, signal, () => unwanted.abort());
         const relayed = run.during(() => relay(guarded, signal), signal);
         if (gate.mode === 'held') await relayed;
         else relayed.catch((error) => guarded.fail(error));

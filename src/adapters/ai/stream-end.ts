@@ -18,7 +18,7 @@ export function endWithStream(run: GuardedRun, signal: AbortSignal | undefined):
       controller.enqueue(part);
     },
     flush: () => end(reason),
-    cancel: () => end(signal?.aborted ? 'cancelled' : 'error'),
+    cancel: () => end(signal?.aborted || run.isAbandoned ? 'cancelled' : 'error'),
   };
   return () => {
     signal?.addEventListener('abort', cancel, { once: true });
@@ -28,7 +28,8 @@ export function endWithStream(run: GuardedRun, signal: AbortSignal | undefined):
 
 /**
  * Ends the run when every reader of the result has left, as when a browser closes the connection. The SDK gives each
- * reader a branch of a tee and keeps the other, so a cancellation never reaches a transform.
+ * reader a branch of a tee and keeps the other, so before 7.1.25 a cancellation never reaches a transform. From then on
+ * it does, but looks the same there as a failure.
  */
 export function endWhenReadersLeave<Result extends object>(result: Result, run: GuardedRun): Result {
   const tee = (result as { teeStream?: () => ReadableStream }).teeStream?.bind(result);

@@ -20,7 +20,8 @@ export class GuardedStream {
     source: Streamed,
     private readonly gate: StreamGate,
     private readonly timer: ChunkTimer,
-    private readonly signal: AbortSignal | undefined,
+    private readonly signal: AbortSignal,
+    onCancel: () => void,
   ) {
     this.#source = source.getReader();
     this.#writer = new StreamWriter(gate, (chunk) => this.#reader?.enqueue(chunk));
@@ -30,6 +31,7 @@ export class GuardedStream {
       },
       cancel: (reason) => {
         this.#reader = undefined;
+        onCancel();
         return this.#source.cancel(reason);
       },
     });
@@ -57,7 +59,7 @@ export class GuardedStream {
 
   /** The error becomes the stream's last part. An abort breaks the stream, as it would break the model's own. */
   fail(error: unknown): void {
-    if (this.signal?.aborted) this.#reader?.error(error);
+    if (this.signal.aborted) this.#reader?.error(error);
     else {
       this.#writer.fail([{ type: 'error', error }]);
       this.#reader?.close();
@@ -65,12 +67,12 @@ export class GuardedStream {
   }
 
   async #readAll(): Promise<void> {
-    const stopModel = (): void => void this.#source.cancel(this.signal?.reason).catch(ignore);
-    this.signal?.addEventListener('abort', stopModel);
+    const stopModel = (): void => void this.#source.cancel(this.signal.reason).catch(ignore);
+    this.signal.addEventListener('abort', stopModel);
     try {
       for (let chunk = await this.#read(); chunk; chunk = await this.#read()) await this.#writer.write(chunk);
     } finally {
-      this.signal?.removeEventListener('abort', stopModel);
+      this.signal.removeEventListener('abort', stopModel);
       this.timer.stop();
       stopModel();
     }
@@ -78,10 +80,10 @@ export class GuardedStream {
 
   async #read(): Promise<Chunk | undefined> {
     try {
-      this.signal?.throwIfAborted();
+      this.signal.throwIfAborted();
       this.timer.wait();
       const { value } = await this.#source.read();
-      this.signal?.throwIfAborted();
+      this.signal.throwIfAborted();
       if (value) this.timer.heard(isOutput(value));
       return value;
     } catch (error) {
