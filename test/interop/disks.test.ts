@@ -122,9 +122,11 @@ describe('after an outage has filled the volume', () => {
       exporters,
       settings: { directory, pipelines },
     });
-    await eventually(async () => expect(await metric('deferred_total')).toBeGreaterThan(15), 60_000);
+    await eventually(async () => expect(await metric('deferred_total')).toBeGreaterThan(30), 60_000);
     const numbers = sequences(written());
-    expect(numbers.length - new Set(numbers).size).toBeLessThan(2000);
+    // A batch has about 560 records. One is repeated each time that the volume fills up again, which depends on timing.
+    // One for each retry would make 30 batches.
+    expect(numbers.length - new Set(numbers).size).toBeLessThan(12 * 560);
   });
 
   test('ship starts, and delivers the backlog and then its input', async () => {
