@@ -1,6 +1,6 @@
 // The package as a user gets it: installed by npm, in an empty folder outside the checkout.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -19,7 +19,9 @@ beforeAll(() => {
   cpSync(ROOT, cwd, { recursive: true, filter: (path) => !/[\\/](node_modules|dist|\.git)$/.test(path) });
   const commit = 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test';
   execFileSync('sh', ['-c', commit], { cwd });
-  const packed = execFileSync('npm', ['pack', '--silent', '--pack-destination', folder], { cwd: ROOT });
+  // Packing builds, and other tests may be running the checkout's own build.
+  symlinkSync(join(ROOT, 'node_modules'), join(cwd, 'node_modules'));
+  const packed = execFileSync('npm', ['pack', '--silent', '--pack-destination', folder], { cwd });
   sources['the tarball'] = join(folder, String(packed).trim());
 });
 afterAll(() => rmSync(folder, { recursive: true }));
