@@ -108,7 +108,7 @@ test.each([0, 1])(
   'with %i threads, requests that come at once each get their own answer and facts',
   async (threads) => {
     const senders = Object.fromEntries(['a', 'b'].map((it) => [it, { token: it.repeat(32), facts: { tenant: it } }]));
-    const { endpoint, written, jobs } = await withThreads(threads, { otlp: { auth: { senders } } });
+    const { child, endpoint, written, jobs } = await withThreads(threads, { otlp: { auth: { senders } } });
     const tenantOf = (turn) => 'ab'[turn % 2];
     const requests = range(12).map((turn) => {
       const malformed = turn === 5 ? [record({ mode: CANARY })] : [];
@@ -117,9 +117,13 @@ test.each([0, 1])(
       const headers = `authorization: Bearer ${senders[tenantOf(turn)].token}\r\ncontent-type: application/json`;
       return `POST /v1/traces HTTP/1.1\r\nhost: it\r\n${headers}\r\ncontent-length: ${body.length}\r\n\r\n${body}`;
     });
-    const socket = connect(Number(endpoint.split(':')[1]), '127.0.0.1');
+    // The service is paused while they arrive. Otherwise it may read them in two turns, as two groups too small for a thread.
+    child.kill('SIGSTOP');
+    const socket = connect({ port: Number(endpoint.split(':')[1]), host: '127.0.0.1', noDelay: true });
     let received = '';
-    socket.on('data', (chunk) => (received += chunk)).write(requests.join(''));
+    socket.on('data', (chunk) => (received += chunk));
+    await new Promise((sent) => socket.write(requests.join(''), sent));
+    child.kill('SIGCONT');
     await eventually(() => expect(received).toMatch(/ 400 .*}$/s));
     socket.destroy();
     const answers = received.split('HTTP/1.1 ').slice(1);
