@@ -1,10 +1,10 @@
 import { projectRecord } from '../../processors/projection/record.js';
 import { entryReader } from '../formats/avro.js';
-import { hashNumber, type InSession, type Likeness, likenessOf } from '../record/sequence.js';
+import { hashNumber, type InSession, type Likeness, likenessOf, sessionOwnerOf } from '../record/sequence.js';
 import type { Entry } from '../record/types.js';
 import type { Archive } from './archive.js';
 import { type Heading, RowBuilder, sessionReaderFor } from './block-index.js';
-import { blocksOf, forEachEntry } from './blocks.js';
+import { blocksOf, forEachEntry, search } from './blocks.js';
 import { type Checkpoint, Damage, parseCheckpoint, type Segment } from './checkpoint.js';
 import type { PublicKey } from './keys.js';
 import { dataFile, indexFile, noteFile } from './layout.js';
@@ -28,6 +28,7 @@ export interface Verification {
   findings: Record<FindingKind, { count: number; examples: (Heading & InSession)[] }>;
 }
 
+const KINDS: readonly FindingKind[] = ['gaps', 'conflicts', 'duplicates'];
 const CLOCK_SLACK_MS = 86_400_000;
 
 /** A signed statement of the root at some size. */
@@ -86,15 +87,21 @@ async function checkSegment(
     throw new Damage(`${dataFile(segment)} has other entries than the tree that was signed`);
 }
 
+/** Gives a test of whether a segment was deleted between two places. */
+function deletionsIn(archive: Archive): (from: number, to: number) => boolean {
+  const deleted = [...archive.deleted];
+  return (from, to) => deleted.some((first) => from < first && first < to);
+}
+
 /** Reads the archive again, and tells true conflicts from records that pipelines have keyed with different keys. */
-async function compareRecords(archive: Archive, wasDeleted: (from: number, to: number) => boolean): Promise<Findings> {
+async function compareRecords(archive: Archive): Promise<Findings> {
   const sequences = new SequenceCheck(archive.size, 'records');
   try {
     for (const segment of archive.kept) {
       for await (const block of blocksOf(archive, segment))
         forEachEntry(block, entryReader, (entry, place) => sequences.add(entry, place, storedLikeness(entry)));
     }
-    return sequences.findings(wasDeleted);
+    return sequences.findings(deletionsIn(archive));
   } finally {
     sequences.close();
   }
@@ -173,16 +180,41 @@ export async function verifyArchive(
       tree.addCover(segment);
       onProgress?.(tree.end / archive.size);
     }
-    const deleted = [...archive.deleted];
-    const wasDeleted = (from: number, to: number): boolean => deleted.some((first) => from < first && first < to);
-    let found = sequences.findings(wasDeleted);
-    if (found.conflicts.count > 0 && faults.length === 0) found = await compareRecords(archive, wasDeleted);
+    let found = sequences.findings(deletionsIn(archive));
+    if (found.conflicts.count > 0 && faults.length === 0) found = await compareRecords(archive);
     const findings = {} as Verification['findings'];
-    for (const kind of ['gaps', 'conflicts', 'duplicates'] as const) {
+    for (const kind of KINDS) {
       const { count, places } = found[kind];
       findings[kind] = { count, examples: faults.length > 0 ? [] : await headingsAt(archive, places) };
     }
     return { faults, unsigned, witnessed, findings };
+  } finally {
+    sequences.close();
+  }
+}
+
+/**
+ * The verification of a whole archive, with the same counts, and with examples from these sessions alone. They are looked
+ * for again, since the few that it has may all be of other sessions.
+ */
+export async function withExamplesFrom(
+  archive: Archive,
+  verification: Verification,
+  sessions: readonly { session: string; owner: string | undefined }[],
+): Promise<Verification> {
+  const sequences = new SequenceCheck(archive.size, 'records');
+  try {
+    for (const { session, owner } of sessions) {
+      for await (const found of search(archive, { session })) {
+        const own = found.filter(({ entry }) => sessionOwnerOf(entry) === owner);
+        for (const { entry, index } of own) sequences.add(entry, index, storedLikeness(entry));
+      }
+    }
+    const found = sequences.findings(deletionsIn(archive));
+    const findings = { ...verification.findings };
+    for (const kind of KINDS)
+      findings[kind] = { count: findings[kind].count, examples: await headingsAt(archive, found[kind].places) };
+    return { ...verification, findings };
   } finally {
     sequences.close();
   }

@@ -22,11 +22,7 @@ function sessionText(member: InSession): string {
 }
 
 /** The first line is the verdict. */
-export function statusLines(
-  archive: Archive,
-  { faults, unsigned, witnessed, findings }: Verification,
-  mayName = (_member: InSession): boolean => true,
-): string[] {
+export function statusLines(archive: Archive, { faults, unsigned, witnessed, findings }: Verification): string[] {
   if (faults.length > 0) {
     const more = faults.length > NAMED_FAULTS ? [`And ${faults.length - NAMED_FAULTS} more.`] : [];
     return ['FAILED: the archive is not what was signed.', ...faults.slice(0, NAMED_FAULTS), ...more];
@@ -44,9 +40,9 @@ export function statusLines(
     ...unsigned.map((what) => `Not signed, so no part of it: ${what}. A change under way or interrupted leaves that.`),
     `In what it was sent: ${kinds.map((kind) => `${kind} ${findings[kind].count}`).join(', ')}.`,
     ...kinds.flatMap((kind) =>
-      findings[kind].examples
-        .filter(mayName)
-        .map((entry) => `${FINDINGS[kind]} sequence ${entry.record.sequence} of ${sessionText(entry)}`),
+      findings[kind].examples.map(
+        (entry) => `${FINDINGS[kind]} sequence ${entry.record.sequence} of ${sessionText(entry)}`,
+      ),
     ),
   ];
 }

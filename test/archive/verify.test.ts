@@ -144,6 +144,14 @@ test('gaps, conflicts and duplicates are told apart from tampering; a resume, a 
   );
 });
 
+test("a report with a filter names its own session's gap, however many gaps of others came before it", async () => {
+  const { store, run } = site();
+  await store([range(25).flatMap((at) => session(`other-${at}`, 1, 1)), session('case', 1, 1)]);
+  const { stdout } = await run('report archive --key key.pub --session case');
+  expect(stdout).toContain('gaps 26');
+  expect(stdout.match(/Gap before [^<]*/g)).toEqual(['Gap before sequence 1 of session case']);
+});
+
 test('an endless session that spills to disk is judged exactly', () => {
   const [check, missing] = [new SequenceCheck(400_000), [0, 4095, 8192, 300_001]];
   for (const sequence of [...range(400_000), 12_287].filter((number) => !missing.includes(number)))

@@ -1,4 +1,3 @@
-import { type InSession, sessionOwnerOf } from '../../record/sequence.js';
 import { shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
@@ -110,15 +109,10 @@ ${summary.timelines.map(timeline)}
 
 /** One page with no script, which fetches nothing. */
 export function renderReport({ archive, verification, filters, content }: Report): string {
-  // A report on one case is handed over, so it names no other case: neither its hold nor its session.
+  // A report on one case is handed over, so it names no hold of another case.
   const holds = filters ? (content?.summary.holds ?? []) : [...archive.holds.values()];
-  const mayName = (member: InSession): boolean =>
-    !filters ||
-    !!content?.summary.timelines.some(
-      ({ session, owner }) => session === member.record.session_id && owner === sessionOwnerOf(member),
-    );
   const [headline, ...details] = verification
-    ? statusLines(archive, verification, mayName)
+    ? statusLines(archive, verification)
     : ['Not verified: no --key was given.'];
   const status = verification && (verification.faults.length > 0 ? 'failed' : 'whole');
   return html`<!doctype html>
