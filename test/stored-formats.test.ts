@@ -8,12 +8,18 @@ import { readPublicKey } from '../src/archive/keys.js';
 import { dueSegments } from '../src/archive/retention.js';
 import { ENTRY } from '../src/formats/avro.js';
 import { NOTICE } from '../src/formats/avro-notice.js';
+import { packJson, unpackJson } from '../src/formats/encoded-batch.js';
 import { JsonlJournal } from '../src/index.js';
 import { MessageReader } from '../src/kafka/message-reader.js';
 import { storedEntry } from '../src/pipeline/admit/stored-entry.js';
+import { encodeFrames, scanFrames } from '../src/pipeline/spool/frame.js';
+import { EVENT, eventAttributes } from '../src/record/event.js';
+import { idOf } from '../src/record/id.js';
+import { IdentityKey } from '../src/record/identity-key.js';
 import { tryLock } from '../src/support/locks.js';
 import { send } from './exporters/contract.js';
 import { filesIn, fixture, jsonLines, readLines } from './helpers/files.js';
+import { attributesOf, entriesOn, otlpServer } from './helpers/otlp.js';
 import { collector, open } from './helpers/pipeline.js';
 import { cli } from './helpers/processes.js';
 import { entries, sequences } from './helpers/records.js';
@@ -25,6 +31,40 @@ test('a spool of format 1 is delivered, to each exporter from its cursor', async
   const stored = readLines(join(directory, 'entries.jsonl'));
   expect([all.entries, ahead.entries, stored.length]).toEqual([stored, stored.slice(1), 3]);
   expect(all.spans).toMatchObject([{ name: 'ai.toolCall', attributes: { 'ai.toolCall.name': 'lookup' } }]);
+});
+
+test('a collector keys the identities that wait in a spool of format 1, in entries and on spans', async () => {
+  const [cwd, backend, secret] = [fixture('spool-1'), await otlpServer(), 'k'.repeat(32)];
+  const [without, unkeyed] = readLines(join(cwd, 'entries.jsonl'));
+  const [spans] = filesIn(join(cwd, 'spool/spans'), '.segment');
+  const [span] = unpackJson({ bytes: scanFrames(readFileSync(spans), 0).frames[0].body, count: 1 });
+  const attributes = { ...eventAttributes(unkeyed), [EVENT.id]: unkeyed.id, [EVENT.copy]: true };
+  writeFileSync(
+    spans,
+    encodeFrames(0, packJson([{ ...span, events: [{ name: EVENT.name, time: [1, 0], attributes }] }])),
+  );
+  for (const manifest of filesIn(join(cwd, 'spool'), 'spool.json'))
+    writeFileSync(manifest, readFileSync(manifest, 'utf8').replace('"all"', '"otlp"').replace('"ahead"', '"file"'));
+  const config = {
+    exporters: { otlp: { endpoint: backend.url }, file: { path: 'out' } },
+    service: { directory: '.', identities: { key: secret }, pipelines: { a: { exporters: ['otlp', 'file'] } } },
+  };
+  writeFileSync(join(cwd, 'config.yaml'), JSON.stringify(config));
+  expect((await cli(['ship', '-', '--config', 'config.yaml'], { cwd })).status).toBe(0);
+
+  const key = new IdentityKey(secret);
+  const record = {
+    ...unkeyed.record,
+    input_identity: key.keyed('sha256:aa'),
+    enforced_identity: key.keyed('sha256:bb'),
+    identity_provider: expect.stringMatching(/^keyed-\w{8}-jcs-sha256$/),
+  };
+  const [keyed] = readLines(join(cwd, 'out'));
+  expect(keyed).toEqual({ ...unkeyed, record, id: idOf(keyed.record) });
+  expect(entriesOn(backend.spans)).toEqual([without, keyed, expect.anything()]);
+  const copy = attributesOf(backend.spans.find(({ name }) => name === span.name).events[0]);
+  expect([copy[EVENT.id], JSON.parse(copy[EVENT.record])]).toEqual([keyed.id, keyed.record]);
+  expect(JSON.stringify(backend.spans)).not.toMatch(new RegExp(`sha256:aa|sha256:bb|${unkeyed.id}`));
 });
 
 test('a journal of format 1 is resumed, with its decisions and its approval', () =>

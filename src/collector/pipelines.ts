@@ -32,13 +32,23 @@ export async function openPipelines(
     exporters: exporters.map((exporter) => exporter.create()),
   }));
   const log = new Log(logger);
-  const sanitizer = new Sanitizer(config.sanitizer, await openIdentityKey(storage, log), log);
+  const key = await openIdentityKey(storage, log);
+  const sanitizer = new Sanitizer(config.sanitizer, key, log);
   const pipelines = new Map<string, Pipeline>();
   try {
     for (const { name, ...own } of made) {
       const siblings = (): Pipeline[] => [...pipelines.values()].filter((pipeline) => pipeline.name !== name);
       const ownLog = new Log(logger, { pipeline: name });
-      const surroundings = { name, sanitizer, log: ownLog, isService, hasPredecessor, siblingExporters, siblings };
+      const surroundings = {
+        name,
+        sanitizer,
+        log: ownLog,
+        firstFormatKey: key,
+        isService,
+        hasPredecessor,
+        siblingExporters,
+        siblings,
+      };
       pipelines.set(name, await Pipeline.open({ ...storage, ...own }, surroundings));
     }
   } catch (error) {

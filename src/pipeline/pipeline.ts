@@ -16,6 +16,7 @@ import {
   waitForAll,
   waitForDestinations,
 } from './acknowledgement.js';
+import type { KeySource } from './admit/identities.js';
 import { cannotUseDirectory } from './admit/identities.js';
 import type { EncodedItems } from './admit/items.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
@@ -46,6 +47,11 @@ export interface Surroundings
     Partial<Pick<Watched, 'isService' | 'hasPredecessor' | 'siblings'>> {
   sanitizer: Sanitizer;
   log: Log;
+  /**
+   * Keys the identities that wait in a spool of format 1, which does not mark the salted ones. A collector gives it, since
+   * its records are other hosts'. An application does not, since salted identities must ship unchanged.
+   */
+  firstFormatKey?: KeySource | undefined;
   /** The ids that other pipelines of this process serve in the same directory. */
   siblingExporters?: readonly string[];
   /** Hears of each decision that is counted. */
@@ -100,7 +106,7 @@ export class Pipeline {
     directory: string | undefined,
     routes: Route[],
   ) {
-    const { name, sanitizer, log, siblingExporters = [] } = surroundings;
+    const { name, sanitizer, log, firstFormatKey, siblingExporters = [] } = surroundings;
     this.name = name;
     this.sanitizer = sanitizer;
     this.decisions = new DecisionCounts(surroundings.onDecision);
@@ -112,7 +118,7 @@ export class Pipeline {
     const open = (kind: ItemKind, exporters: Settings['exporters'], maxBytes: number): Route => {
       const setAside = kind === 'records' ? this.#setAside : undefined;
       const onSearched = (): void => this.#reportStranded();
-      routes.push(openRoute({ kind, exporters, directory, maxBytes, setAside, log, onSearched }));
+      routes.push(openRoute({ kind, exporters, directory, maxBytes, setAside, log, firstFormatKey, onSearched }));
       return routes.at(-1) as Route;
     };
     const { exporters, spool } = settings;

@@ -3,6 +3,7 @@ import type { EncodedBatch } from '../formats/encoded-batch.js';
 import { unlessAborted } from '../support/deadline.js';
 import { ignore, messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
+import type { KeySource } from './admit/identities.js';
 import type { Exporter } from './contracts.js';
 import { Delivery } from './delivery/delivery.js';
 import { CODECS, type ItemKind } from './delivery/item-codec.js';
@@ -27,12 +28,15 @@ interface RouteOptions {
   maxBytes: number;
   setAside: SetAside | undefined;
   log: Log;
+  /** As in the pipeline's `Surroundings`. */
+  firstFormatKey: KeySource | undefined;
   /** Is called after each search for orphans. */
   onSearched?(): void;
 }
 
 /** Throws if the spool's folder cannot be made. */
-export function openRoute({ kind, exporters, directory, maxBytes, setAside, log, onSearched }: RouteOptions): Route {
+export function openRoute(options: RouteOptions): Route {
+  const { kind, exporters, directory, maxBytes, setAside, log, firstFormatKey, onSearched } = options;
   const codec = CODECS[kind];
   const ids = exporters.map(({ id }) => id);
   const wakeForOrphans = (): void => {
@@ -49,7 +53,9 @@ export function openRoute({ kind, exporters, directory, maxBytes, setAside, log,
         onSearched: wakeForOrphans,
       })
     : new MemorySpool(ids, maxBytes);
-  const deliveries: Delivery[] = exporters.map((exporter) => new Delivery(exporter, spool, codec, setAside, log));
+  const deliveries: Delivery[] = exporters.map(
+    (exporter) => new Delivery(exporter, spool, codec, setAside, log, firstFormatKey),
+  );
   return { kind, spool, maxBytes, deliveries };
 }
 

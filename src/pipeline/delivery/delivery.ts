@@ -8,6 +8,7 @@ import { type Deferred, deferred, TimedOut, unlessAborted } from '../../support/
 import { codeOf, ignore, messageOf, retryAfterOf } from '../../support/errors.js';
 import type { Level, Log, LogFields } from '../../support/log.js';
 import type { LogCode } from '../../support/log-codes.js';
+import type { KeySource } from '../admit/identities.js';
 import type { Exporter, Refusal } from '../contracts.js';
 import type { SetAside } from '../set-aside.js';
 import type { Chunk, Spool } from '../spool/spool.js';
@@ -64,6 +65,7 @@ export class Delivery {
     /** Only entries are set aside, and only with a directory. */
     private readonly setAsideFiles: SetAside | undefined,
     private readonly log: Log,
+    private readonly firstFormatKey: KeySource | undefined,
   ) {
     this.#fullBatchBytes = Math.max(SMALLEST_BATCH_BYTES, Number(exporter.batchBytes) || DEFAULT_BATCH_BYTES);
     this.#batchBytes = this.#fullBatchBytes;
@@ -208,7 +210,7 @@ export class Delivery {
     if (chunk.isCurrent && !this.#suspectsUndecodable)
       return { chunk, refusals: await this.#export(chunk, chunk.batch, attempt) };
 
-    const { batch, places, undecodable } = await recode(this.codec, chunk.batch, chunk.schema);
+    const { batch, places, undecodable } = await recode(this.codec, chunk.batch, chunk.schema, this.firstFormatKey);
     const refused = batch.count > 0 ? await this.#export(chunk, batch, attempt) : [];
     this.#suspectsUndecodable = false;
     const refusals = refused.map(({ index, reason }) => ({ index: places[index] as number, reason }));

@@ -8,8 +8,10 @@ import type { Notice } from '../../record/notice.js';
 import type { SpanData } from '../../record/span.js';
 import { receiptTimeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
+import type { KeySource } from '../admit/identities.js';
 import type { Batch } from '../contracts.js';
 import { batchOfEntries } from './exported-batch.js';
+import { keyCopies, keyEntry } from './first-format.js';
 
 export type ItemKind = 'records' | 'spans' | 'notices';
 
@@ -22,6 +24,8 @@ export interface ItemCodec<Item = unknown> {
   parse(item: Buffer, schema: string | undefined): unknown;
   /** Throws if an exporter could not use what `parse` gave. */
   check(parsed: unknown): Item;
+  /** Keys, in place, the identities in an item of spool format 1. */
+  keyIdentities?(item: Item, key: KeySource): void;
   encode(items: readonly Item[]): EncodedBatch;
   toBatch(encoded: EncodedBatch): Batch;
   /** When the item came, in milliseconds since 1970. */
@@ -37,6 +41,7 @@ const RECORDS: ItemCodec<Entry> = {
   schema: ENTRY.canonical,
   parse: (item, schema) => ENTRY.decode(item.subarray(AVRO_HEADER_BYTES), schema),
   check: projectEntry,
+  keyIdentities: keyEntry,
   encode: encodeEntries,
   toBatch: batchOfEntries,
   timeOf: (item) => Date.parse(receiptTimeOf(readTimes(ENTRY.canonical)(item, AVRO_HEADER_BYTES).value)),
@@ -46,6 +51,7 @@ const SPANS: ItemCodec<SpanData> = {
   kind: 'spans',
   parse: parseJsonItem,
   check: checkSpanShape,
+  keyIdentities: keyCopies,
   encode: packJson,
   toBatch: (encoded) => ({ entries: [], spans: unpackJson(encoded) }),
   timeOf: (item) => (parseJsonItem(item) as SpanData).endTime[0] * 1000,

@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { FIRST_ENTRY_SCHEMA } from '../../formats/avro.js';
 import { type EncodedBatch, mapItems, slicesOf } from '../../formats/encoded-batch.js';
 import { messageOf } from '../../support/errors.js';
+import type { KeySource } from '../admit/identities.js';
 import type { Refusal } from '../contracts.js';
 import type { ItemCodec } from './item-codec.js';
 
@@ -15,8 +17,13 @@ export interface Recoded {
   undecodable: Refusal[];
 }
 
-/** Decodes and checks each item, and encodes the sound ones anew. */
-export async function recode(codec: ItemCodec, given: EncodedBatch, schema: string | undefined): Promise<Recoded> {
+/** Decodes and checks each item, and encodes the sound ones anew. With a key, items of spool format 1 are keyed. */
+export async function recode(
+  codec: ItemCodec,
+  given: EncodedBatch,
+  schema: string | undefined,
+  key: KeySource | undefined,
+): Promise<Recoded> {
   const parts: Buffer[] = [];
   const places: number[] = [];
   const undecodable: Refusal[] = [];
@@ -26,6 +33,7 @@ export async function recode(codec: ItemCodec, given: EncodedBatch, schema: stri
       const index = places.length + undecodable.length;
       try {
         const checked = codec.check(codec.parse(item, schema));
+        if (key && schema === FIRST_ENTRY_SCHEMA) codec.keyIdentities?.(checked, key);
         places.push(index);
         return [checked];
       } catch (error) {
