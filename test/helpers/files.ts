@@ -25,10 +25,17 @@ export const filesIn = (folder, ending = '') =>
     .map((item) => join(item.parentPath, item.name))
     .sort();
 
-export const allText = (folder) =>
-  filesIn(folder)
-    .map((path) => readFileSync(path, 'utf8'))
-    .join('\n');
+/** A running service removes its lock files and spent segments at any time, also between the listing and the reading. */
+function textUnlessRemoved(path) {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    if (error.code === 'ENOENT') return '';
+    throw error;
+  }
+}
+
+export const allText = (folder) => filesIn(folder).map(textUnlessRemoved).join('\n');
 export const jsonLines = (text) =>
   text
     .split('\n')
