@@ -14,11 +14,17 @@ const MAY_IMPORT = {
   'src/policies': [...BASE, 'src/intercept'],
   'receivers/[^/]+': [...PLUGIN, 'receivers/[^/]+.ts'],
   'src/protocol': BASE,
-  'src/journal': BASE,
+  'src/journal': [...BASE, 'src/intercept'],
   'src/session': [...BASE, 'src/protocol', 'src/journal', 'src/intercept', 'src/tracing'],
   'src/pipeline': [...BASE, 'src/formats', 'processors/projection', 'processors/truncation'],
-  'src/tracing': [...BASE, 'src/pipeline', 'processors/projection'],
-  'src/adapters': [...BASE, 'src/intercept', 'src/session/model.ts', 'src/tracing/session-spans.ts'],
+  'src/tracing': [...BASE, 'src/pipeline', 'processors/projection', 'src/intercept/errors.ts'],
+  'src/adapters': [
+    ...BASE,
+    'src/intercept',
+    'src/journal/approvals',
+    'src/session/model.ts',
+    'src/tracing/session-spans.ts',
+  ],
   'src/collector': [...BASE, 'src/pipeline', 'src/formats', 'receivers/otlp/arrival.ts', 'processors/projection'],
 };
 

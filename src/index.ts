@@ -1,12 +1,12 @@
 import './support/bundled-require.js';
 
 export type {
-  ApprovalMemory,
   ApprovalRedactor,
   ApprovalRequest,
   ApprovalResolution,
   ApprovalResolver,
 } from './intercept/approval.js';
+export type { ApprovalMemory } from './intercept/approval-memory.js';
 export { AgentContextBuilder, type AgentContextOptions } from './intercept/builder.js';
 export type {
   AgentContext,
@@ -21,7 +21,7 @@ export type {
 } from './intercept/context.js';
 export type { EmitOptions, InterceptorErrorHandler } from './intercept/emission.js';
 export { InterceptionEmitter, type Outcome } from './intercept/emitter.js';
-export { AuditUnavailable, InterceptionBlocked } from './intercept/errors.js';
+export { ApprovalPending, AuditUnavailable, InterceptionBlocked } from './intercept/errors.js';
 export { contextIdentity, hmacSha256, type IdentityProvider } from './intercept/identity.js';
 export type { EmitterOptions } from './intercept/options.js';
 export type { HostFailure } from './intercept/record.js';
@@ -35,11 +35,20 @@ export {
   type VerdictEnvelope,
   warn,
 } from './intercept/verdict.js';
+export { ApprovalNotPending, type Approvals, type ApprovalsOptions } from './journal/approvals/approvals.js';
+export { FolderApprovals } from './journal/approvals/folder.js';
+export { MemoryApprovals } from './journal/approvals/memory.js';
+export type { PendingApproval } from './journal/approvals/request.js';
+export { SqliteApprovals } from './journal/approvals/sqlite.js';
+export { EncryptedJournal, type EncryptionOptions } from './journal/encrypted.js';
+export { JournalError, JournalInUse, ProtocolMismatch } from './journal/errors.js';
 export { exportJournal, type JournalExport } from './journal/export.js';
-export { type Journal, JournalError, type JournalWriter, ProtocolMismatch } from './journal/journal.js';
+export type { Journal, JournalWriter, RunEnding } from './journal/journal.js';
 export { JsonlJournal } from './journal/jsonl.js';
+export type { JournalKey } from './journal/keyring.js';
 export { MemoryJournal } from './journal/memory.js';
-export { type SqliteConnection, SqliteJournal } from './journal/sqlite.js';
+export { SqliteJournal } from './journal/sqlite.js';
+export type { SqliteConnection } from './journal/sqlite-connection.js';
 export { type Audit, openPipeline } from './open-pipeline.js';
 export type {
   Arrival,
@@ -59,13 +68,15 @@ export { Protocol } from './protocol/protocol.js';
 export { choose, type Edge, loop, par, repeat, type Step, send } from './protocol/steps.js';
 export type { Json, JsonObject, Redact } from './record/json.js';
 export type { Notice } from './record/notice.js';
+export { outcomeOf } from './record/outcome.js';
 export type { SpanData } from './record/span.js';
 export type { Entry, Facts, InterceptionPoint, InterceptionRecord, RecordSink } from './record/types.js';
 export { Cancelled, InvalidMessage, LimitExceeded, SessionError } from './session/errors.js';
-export { type Model, type ModelAnswer, type ModelRequest, replies } from './session/model.js';
+export { type Model, type ModelAnswer, type ModelRequest, type ModelToolCall, replies } from './session/model.js';
 export type { SessionOptions } from './session/options.js';
 export type { Participant } from './session/participant.js';
 export { Agent } from './session/participants/agent.js';
+export { type AgentTool, type ToolTurn, tool } from './session/participants/agent-tool.js';
 export { Human } from './session/participants/human.js';
 export { Machine } from './session/participants/machine.js';
 export { Policy } from './session/participants/policy.js';

@@ -9,7 +9,7 @@ const PREFIX = 'pseudonym-';
 const PSEUDONYM = new RegExp(`^${PREFIX}[0-9a-f]{32}$`);
 
 export const isPseudonym = (value: string): boolean => PSEUDONYM.test(value);
-const FACTS = ['conversation', 'tenant', 'actor', 'approver'] as const;
+const FACTS = ['conversation', 'tenant', 'actor', 'approver', 'earlier_approvers'] as const;
 const ATTRIBUTES = ['session.id', GEN_AI.conversation];
 /** The ids of one session come again and again, and each identity twice. */
 const REMEMBERED = 4096;

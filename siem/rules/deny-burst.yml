@@ -7,7 +7,12 @@ detection:
   selection:
     record.mode: enforce
     record.verdict.decision: deny
-  condition: selection
+  waiting:
+    record.verdict.reason: host_error:approval_unresolved
+  # In SQL, "not waiting" alone would also leave out a deny that has no reason.
+  no_reason:
+    record.verdict.reason|exists: false
+  condition: selection and (no_reason or not waiting)
 ---
 title: A burst of denies in one session
 id: d094f751-bebc-4c73-b999-6a223ff839af

@@ -9,7 +9,12 @@ detection:
     record.interception_point: pre_tool_call
     facts.tool|exists: true
     record.verdict.decision: deny
-  condition: selection
+  waiting:
+    record.verdict.reason: host_error:approval_unresolved
+  # In SQL, "not waiting" alone would also leave out a deny that has no reason.
+  no_reason:
+    record.verdict.reason|exists: false
+  condition: selection and (no_reason or not waiting)
 ---
 title: A tool call is allowed
 id: c2d77ee8-2789-45c5-b0a2-247538440aab

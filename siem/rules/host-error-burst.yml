@@ -7,7 +7,9 @@ detection:
   selection:
     record.mode: enforce
     record.verdict.reason|startswith: "host_error:"
-  condition: selection
+  waiting:
+    record.verdict.reason: host_error:approval_unresolved
+  condition: selection and not waiting
 ---
 title: A burst of host errors
 id: 3be57336-cce8-44b7-b577-3cc9d41db1d6

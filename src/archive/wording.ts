@@ -12,7 +12,18 @@ const FINDINGS = {
 } as const;
 
 export function scopeText(criteria: Criteria): string {
-  const names = ['id', 'trace', 'session', 'identity', 'decision', 'shadow', 'fact', 'since', 'until'] as const;
+  const names = [
+    'id',
+    'trace',
+    'session',
+    'identity',
+    'decision',
+    'outcome',
+    'shadow',
+    'fact',
+    'since',
+    'until',
+  ] as const;
   return names.flatMap((name) => [criteria[name] ?? []].flat().map((value) => `${name} ${value}`)).join(', ');
 }
 

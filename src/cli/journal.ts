@@ -1,53 +1,38 @@
-import { closeSync, openSync, readSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { EncryptedJournal } from '../journal/encrypted.js';
 import { exportJournal, type JournalExport } from '../journal/export.js';
-import type { Journal } from '../journal/journal.js';
-import { JsonlJournal } from '../journal/jsonl.js';
-import { type SqliteConnection, SqliteJournal, sessionsIn } from '../journal/sqlite.js';
-import { ConfigError } from '../support/config.js';
-import { codeOf, messageOf } from '../support/errors.js';
-import { printable } from '../support/printable.js';
-import { Input } from './input.js';
-import { counted, EXIT, print, say } from './output.js';
+import type { SessionStatus } from '../journal/postgres/index.js';
+import { messageOf } from '../support/errors.js';
+import { keysFrom, openJournalSource } from './journal-source.js';
+import { counted, EXIT, printLines, say } from './output.js';
 
-const SQLITE_MAGIC = Buffer.from('SQLite format 3\0');
-
-function isSqlite(path: string): boolean {
-  const [fd, start] = [openSync(path, 'r'), Buffer.alloc(SQLITE_MAGIC.length)];
-  readSync(fd, start);
-  closeSync(fd);
-  return start.equals(SQLITE_MAGIC);
+interface JournalOptions {
+  session?: string;
+  payloads?: boolean;
+  format: string;
+  key?: string[];
+  acceptClear?: boolean;
 }
 
-/** With the driver of the project in the working directory, or with Node's own. */
-function openDatabase(path: string): SqliteConnection & { close(): unknown } {
-  const require = createRequire(join(process.cwd(), '/'));
-  try {
-    return new (require('better-sqlite3'))(path, { readonly: true });
-  } catch (error) {
-    if (codeOf(error) !== 'MODULE_NOT_FOUND') throw error;
-  }
-  const sqlite = process.getBuiltinModule('node:sqlite') as
-    | { DatabaseSync: new (...given: unknown[]) => never }
-    | undefined;
-  if (!sqlite)
-    throw new ConfigError(`${path} is an SQLite database: install better-sqlite3 here, or use Node 22.13 or newer`);
-  return new sqlite.DatabaseSync(path, { readOnly: true });
-}
+const by = (approver: string | undefined): string => (approver ? ` by ${approver}` : '');
 
-function describe({ session, protocol, runs, decisions, approvals, denials }: JournalExport): string[] {
+function describe(recalled: JournalExport & { status?: SessionStatus }): string[] {
+  const { session, protocol, status, runs, decisions, actions, waiting, refusals, approvals, denials } = recalled;
   const width = decisions.reduce((widest, { position }) => Math.max(widest, position.length), 0);
   return [
-    `Session ${session}, protocol ${protocol}`,
+    `Session ${session}, protocol ${protocol}${status ? `, ${status}` : ''}`,
     ...runs.map(({ at, trace_id }, index) => `Run ${index} began ${at}${trace_id ? `, trace ${trace_id}` : ''}`),
     `It can recall ${counted(decisions.length, 'decision')}${decisions.length > 0 ? ':' : '.'}`,
     ...decisions.map(({ position, from, to, message, payload }) =>
       `  ${position.padEnd(width)}  ${from} → ${to}  ${message} ${JSON.stringify(payload) ?? ''}`.trimEnd(),
     ),
-    ...approvals.map(
-      ({ position, approver }) => `Step ${position} has an unspent approval${approver ? ` by ${approver}` : ''}.`,
+    ...actions.map(({ position, action }) => `Step ${position} has finished its call ${action}.`),
+    ...waiting.map(
+      ({ position, id, expires }) => `Step ${position} has asked for the approval ${id}, until ${expires}.`,
     ),
+    ...refusals.map(
+      ({ position, id, reason, approver }) => `Step ${position} was refused ${id}${by(approver)} (${reason}).`,
+    ),
+    ...approvals.map(({ position, approver }) => `Step ${position} has an unspent approval${by(approver)}.`),
     ...denials.map(
       ({ position, reason }) =>
         `Step ${position} may not run again: its result was denied${reason ? ` (${reason})` : ''}.`,
@@ -55,34 +40,29 @@ function describe({ session, protocol, runs, decisions, approvals, denials }: Jo
   ];
 }
 
-export async function journal(
-  path: string,
-  options: { session?: string; payloads?: boolean; format: string },
-): Promise<number> {
-  if (new Input(path).size === undefined) throw new ConfigError(`${path} is no regular file`);
-  const database = isSqlite(path) ? openDatabase(path) : undefined;
+export async function journal(given: string, options: JournalOptions): Promise<number> {
+  const keys = keysFrom(options.key);
+  const source = openJournalSource(given, true);
+  const redact = (payload: unknown): unknown => (options.payloads ? payload : undefined);
   try {
-    const sessions = database && (options.session === undefined ? sessionsIn(database) : [options.session]);
-    const journals: Journal[] = sessions?.map((id) => new SqliteJournal(database as SqliteConnection, id)) ?? [
-      new JsonlJournal(path),
-    ];
-    let [shown, damaged] = [0, 0];
-    for (const one of journals) {
-      const recalled = await exportJournal(one, {
-        redact: (payload) => (options.payloads ? payload : undefined),
-      }).catch((error) => {
+    const statuses = new Map((await source.sessions?.())?.map(({ sessionId, status }) => [sessionId, status]));
+    let shown = 0;
+    let damaged = 0;
+    for (const stored of await source.journals(options.session)) {
+      const one = keys ? new EncryptedJournal(stored, { keys, acceptsClear: options.acceptClear }) : stored;
+      const exported = await exportJournal(one, { redact }).catch((error) => {
         damaged++;
         say(messageOf(error));
       });
-      if (recalled?.session === undefined || (options.session ?? recalled.session) !== recalled.session) continue;
-      const lines =
-        options.format === 'jsonl' ? [JSON.stringify(recalled)] : [...(shown > 0 ? [''] : []), ...describe(recalled)];
-      await print(`${lines.map(printable).join('\n')}\n`);
-      shown++;
+      if (exported?.session === undefined || (options.session ?? exported.session) !== exported.session) continue;
+      const recalled = { ...exported, status: statuses.get(exported.session) };
+      const gap = shown++ > 0 ? [''] : [];
+      await printLines(options.format === 'jsonl' ? [JSON.stringify(recalled)] : [...gap, ...describe(recalled)]);
     }
-    if (shown + damaged === 0) say(`${path} has no ${options.session === undefined ? 'session' : 'such session'}`);
+    if (shown + damaged === 0)
+      say(`${source.name} has no ${options.session === undefined ? 'session' : 'such session'}`);
     return shown === 0 || damaged > 0 ? EXIT.failed : EXIT.done;
   } finally {
-    database?.close();
+    await source.close();
   }
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { OUTCOME_NAMES } from '../record/outcome.js';
 import { SHADOW_DECISIONS } from '../record/shadow.js';
 import { DECISIONS } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
@@ -84,6 +85,7 @@ const withFilters = (command: Command): Command =>
     .option('--identity <identity>', 'the input identity or the enforced one', single)
     .option('--identity-key <file>', "the pipeline's identity key, to find an identity that it has keyed", single)
     .addOption(oneOf(DECISIONS, '--decision <decision>', 'the combined decision'))
+    .addOption(oneOf(OUTCOME_NAMES, '--outcome <outcome>', 'what became of the action'))
     .addOption(oneOf(SHADOW_DECISIONS, '--shadow <decision>', 'what a shadow policy would have done'));
 
 const withCheckpoints = (command: Command): Command =>
@@ -150,14 +152,27 @@ program
   .option('--identity-key <file>', "the pipeline's identity key, to print the identity as it has keyed it")
   .action(run(async () => (await import('./identify.js')).identify));
 
-program
-  .command('journal')
+const withJournalOptions = (command: Command): Command =>
+  command
+    .option('--session <id>', 'only this session')
+    .option('--payloads', 'also print the payloads, unredacted')
+    .addOption(new Option('--format <format>', 'how to print').choices(['text', 'jsonl']).default('text'))
+    .option('--key <id=file>', 'for what is encrypted: the id of a key, and its file; may be repeated', collect)
+    .option('--accept-clear', 'beside --key, also read what is not encrypted');
+
+withJournalOptions(program.command('journal'))
   .description('print what a journal can recall')
-  .argument('<path>', 'a JSONL journal, or an SQLite database with journals')
-  .option('--session <id>', 'only this session')
-  .option('--payloads', 'also print the payloads, unredacted')
-  .addOption(new Option('--format <format>', 'how to print').choices(['text', 'jsonl']).default('text'))
+  .argument('<source>', 'a JSONL journal, an SQLite database with journals, or postgres://USER@HOST/DATABASE')
   .action(run(async () => (await import('./journal.js')).journal));
+
+withJournalOptions(program.command('approvals'))
+  .description('list the approvals that wait, or answer one')
+  .argument('<source>', 'a folder of JSONL journals, an SQLite database, or postgres://USER@HOST/DATABASE')
+  .option('--approve <id>', 'approve this request', single)
+  .option('--reject <id>', 'reject this request', single)
+  .option('--approver <name>', 'who decides; it becomes a fact of the entry', single)
+  .option('--message <text>', 'why it is rejected; it reaches the trail as it is written', single)
+  .action(run(async () => (await import('./approvals.js')).approvals));
 
 guardOutput();
 try {

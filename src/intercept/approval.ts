@@ -1,4 +1,5 @@
-import { cloneJson, isObject, type JsonObject } from '../record/json.js';
+/** The approval seam of section 9: what a resolver is asked, and how its answer is checked. */
+import { cloneJson, isObject } from '../record/json.js';
 import type { InterceptionPoint } from '../record/types.js';
 import { within } from '../support/deadline.js';
 import { swallowRejection } from '../support/errors.js';
@@ -11,6 +12,8 @@ import { Snapshot } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 
 export interface ApprovalRequest {
+  /** The same on every attempt at this action with this content. Only a run that can wait for its answer gives one. */
+  id?: string;
   /** Of `context` as it stands here, after transforms and redaction. The resolution must echo it. */
   context_identity: string | null;
   interception_point: InterceptionPoint;
@@ -38,29 +41,22 @@ export interface ApprovalResolver {
 /** Gets a copy of the context, and gives the valid context that the approver may see. */
 export type ApprovalRedactor = (context: AgentContext) => AgentContext;
 
-export interface Grant {
-  verdict: Verdict;
-  approver?: string;
-}
-
-/** Keeps granted approvals for one action, so that nobody is asked twice when a host tries it again after a crash. */
-export interface ApprovalMemory {
-  /** The question has the point, the tool or model, the target and the deny; nothing that changes between two tries. */
-  recall(question: JsonObject): Grant | undefined;
-  /** The action runs only after this has resolved. */
-  remember(question: JsonObject, grant: Grant): Promise<void>;
-}
-
 export interface ApprovalSeam {
-  resolver: ApprovalResolver;
+  resolver: ApprovalResolver | undefined;
   redactor: ApprovalRedactor | undefined;
   identifier: Identifier;
   timeoutMs: number;
+  /** How long a request may wait, unless its policy says. */
+  expiryMs: number;
 }
 
 export interface Consultation {
   verdict: CheckedVerdict;
   approver?: string;
+  /** Of the request. */
+  id?: string;
+  /** What the resolver threw, or `TimedOut`. It may quote a payload. */
+  thrown?: unknown;
 }
 
 function present(snapshot: Snapshot, redactor: ApprovalRedactor | undefined): Snapshot {
@@ -92,63 +88,36 @@ function validate(resolution: unknown, identity: string | null): Consultation {
   return { verdict, approver: typeof approver === 'string' ? approver : undefined };
 }
 
+/** What an approver is shown. Throws what the redactor throws. */
+export function requestFor(seam: ApprovalSeam, snapshot: Snapshot, deny: CheckedVerdict): ApprovalRequest {
+  const presented = present(snapshot, seam.redactor);
+  return {
+    context_identity: seam.identifier.identify(presented),
+    interception_point: snapshot.context.interception_point,
+    verdict: cloneJson({ ...deny.recorded, approval: deny.approval ?? {} }),
+    context: presented.copy(),
+  };
+}
+
 /** Asks the resolver to lift a deny. Never rejects: whatever goes wrong gives a deny. */
-async function ask(
-  { resolver, redactor, identifier, timeoutMs }: ApprovalSeam,
-  snapshot: Snapshot,
-  deny: CheckedVerdict,
+export async function askResolver(
+  { resolver, timeoutMs }: ApprovalSeam,
+  makeRequest: () => ApprovalRequest,
   cancel: AbortSignal | undefined,
 ): Promise<Consultation> {
+  if (!resolver) return { verdict: hostError('approval_unresolved') };
   const waiting = new AbortController();
   try {
     cancel?.throwIfAborted();
-    const presented = present(snapshot, redactor);
-    const identity = identifier.identify(presented);
-    const request: ApprovalRequest = {
-      context_identity: identity,
-      interception_point: snapshot.context.interception_point,
-      verdict: cloneJson({ ...deny.recorded, approval: deny.approval ?? {} }),
-      context: presented.copy(),
-    };
+    const request = makeRequest();
+    const identity = request.context_identity;
     const answer = resolver.resolve(request, { signal: waiting.signal });
     return validate(await within(answer, timeoutMs, cancel), identity);
-  } catch (error) {
+  } catch (thrown) {
     waiting.abort();
-    return { verdict: hostError('approval_resolver_failed', cancel?.aborted ? CANCELLED : contentFree(error)) };
-  }
-}
-
-/** Answers from the memory if it can, and otherwise asks, and remembers a permit. Never rejects. */
-export async function consult(
-  seam: ApprovalSeam,
-  snapshot: Snapshot,
-  { verdict: deny, decidedBy }: { verdict: CheckedVerdict; decidedBy: number | null },
-  { signal, approvals }: { signal?: AbortSignal; approvals?: ApprovalMemory },
-): Promise<Consultation> {
-  if (!approvals) return ask(seam, snapshot, deny, signal);
-  const { context, target } = snapshot;
-  const tool = 'tool_call' in context ? (context.tool_call?.name ?? null) : null;
-  const question = {
-    point: context.interception_point,
-    tool,
-    model: 'model' in context ? (context.model?.id ?? null) : null,
-    target,
-    interceptor: decidedBy,
-    reason: deny.recorded.reason ?? null,
-  };
-  try {
-    const granted = approvals.recall(cloneJson(question));
-    if (granted) return { verdict: checkVerdict(granted.verdict), approver: granted.approver };
-    const consultation = await ask(seam, snapshot, deny, signal);
-    if (!permits(consultation.verdict)) return consultation;
-    const { recorded, replacement } = consultation.verdict;
-    const verdict = {
-      ...recorded,
-      ...(recorded.transform && { transform: { ...recorded.transform, value: replacement?.value } }),
+    return {
+      verdict: hostError('approval_resolver_failed', cancel?.aborted ? CANCELLED : contentFree(thrown)),
+      thrown,
     };
-    await approvals.remember(cloneJson(question), { verdict: cloneJson(verdict), approver: consultation.approver });
-    return consultation;
-  } catch (error) {
-    return { verdict: hostError('approval_resolver_failed', `the approval could not be kept: ${contentFree(error)}`) };
   }
 }

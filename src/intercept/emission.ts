@@ -1,14 +1,17 @@
 import type { Composition, Facts, InterceptionPoint, InterceptionRecord, Mode } from '../record/types.js';
 import { TimedOut, within } from '../support/deadline.js';
 import { isError } from '../support/errors.js';
-import { type ApprovalMemory, type ApprovalSeam, consult } from './approval.js';
+import type { ApprovalSeam, Consultation } from './approval.js';
+import { type ApprovalMemory, deskWith } from './approval-memory.js';
 import { type CheckedVerdict, checkVerdict, hostError, isHostError, permits, withUnions } from './checked-verdict.js';
+import { type ApprovalDesk, Escalation, type PausedEmission, subjectOf } from './escalation.js';
 import { CANCELLED, contentFree, type HostErrorCode } from './host-error.js';
-import type { JsonReader } from './plain-json.js';
+import { type JsonReader, sameJson } from './plain-json.js';
 import type { Registration } from './registration.js';
 import { asShadow } from './shadow.js';
 import type { Snapshot } from './snapshot.js';
 import { replaceAt } from './transform-path.js';
+import { APPROVAL_REQUIRED } from './verdict.js';
 
 /** Why the host itself denies an action, in words that hold no content. */
 export interface HostDenial {
@@ -28,6 +31,8 @@ export interface EmitOptions {
   /** Ends the wait for interceptors and approvers. The emission is then a deny, and still leaves its record. */
   signal?: AbortSignal;
   approvals?: ApprovalMemory;
+  /** @internal Of a run that can wait for its approvals. */
+  desk?: ApprovalDesk;
   /** @internal An adapter's, which maps a framework's values as it reads the context. */
   reader?: JsonReader;
   /** @internal An adapter's, in place of those that the context gives. */
@@ -46,7 +51,7 @@ export interface Policy {
   mode: Mode;
   composition: Composition;
   timeoutMs: number;
-  approval: ApprovalSeam | undefined;
+  approval: ApprovalSeam;
   /** Never throws. */
   onError: InterceptorErrorHandler;
 }
@@ -64,8 +69,11 @@ export class Emission {
   /** Those and the approvers' permits, in the order given: what warnings and labels are gathered from. */
   readonly heard: CheckedVerdict[] = [];
   resolvedBy: InterceptionRecord['resolved_by'];
-  approver: string | undefined;
+  /** What approvers have answered, in order. */
+  readonly consultations: Consultation[] = [];
   readonly signal: AbortSignal | undefined;
+  /** The earlier attempt, whose verdicts and approvals stand. */
+  readonly #resumed: PausedEmission | undefined;
 
   constructor(
     /** After the transforms so far. */
@@ -75,11 +83,15 @@ export class Emission {
     private readonly options: EmitOptions,
   ) {
     this.signal = options.signal;
+    const paused = options.desk?.resumes;
+    if (paused && sameJson(paused.interceptors, this.#interceptorNames())) this.#resumed = paused;
   }
 
   /** A promise only if the interceptor gives one, so that a synchronous one costs no timer. */
   ask(registration: Registration): CheckedVerdict | Promise<CheckedVerdict> {
     if (this.signal?.aborted) return hostError('interceptor_failed', CANCELLED);
+    const earlier = this.#resumed?.verdicts[this.registrations.indexOf(registration)];
+    if (earlier) return earlier;
     if (!registration.points.has(this.snapshot.context.interception_point)) return { recorded: { decision: 'allow' } };
     const answer = this.#call(registration);
     if (!registration.isShadow) return answer;
@@ -124,21 +136,33 @@ export class Emission {
 
   /** Whether an approver is to be asked about this verdict. */
   mayLift({ recorded }: CheckedVerdict): boolean {
-    const { mode, approval } = this.policy;
+    if (recorded.approval === undefined || this.policy.mode !== 'enforce') return false;
     const hasAction = this.snapshot.context.interception_point !== 'agent_shutdown';
-    return recorded.approval !== undefined && approval !== undefined && mode === 'enforce' && hasAction;
+    return hasAction && (this.policy.approval.resolver ?? this.options.desk) !== undefined;
+  }
+
+  /** Whether the host itself wants an approval of what the interceptors have permitted. */
+  needsHostApproval({ verdict }: Combined): boolean {
+    if (this.consultations.length > 0 || !permits(verdict)) return false;
+    return this.options.desk?.isRequired?.(() => subjectOf(this.snapshot)) ?? false;
+  }
+
+  /** Consults the approver as if the host had escalated. A plain approval leaves the interceptors' verdict as it is. */
+  async hostApproval(permitted: Combined): Promise<Combined> {
+    const verdict: CheckedVerdict = { recorded: { decision: 'deny', reason: APPROVAL_REQUIRED, approval: {} } };
+    const lifted = await this.lift({ verdict, decidedBy: null }, true);
+    // Section 8 allows no consultation there. The framework's own approval goes on, and the facts tell of it.
+    if (this.policy.mode !== 'enforce') this.resolvedBy = undefined;
+    return lifted.verdict.recorded.decision === 'allow' ? permitted : lifted;
   }
 
   /** Consults the approver, whose verdict takes the place of the deny (section 7.6). Call it if `mayLift`. */
-  async lift(deny: Combined): Promise<Combined> {
+  async lift(deny: Combined, isByHost = false): Promise<Combined> {
     const { decidedBy } = deny;
-    const { verdict, approver } = await consult(
-      this.policy.approval as ApprovalSeam,
-      this.snapshot,
-      deny,
-      this.options,
-    );
-    this.approver = approver;
+    const consultation =
+      this.#resumed?.consultations[this.consultations.length] ?? (await this.#consult(deny, isByHost));
+    const { verdict } = consultation;
+    this.consultations.push(consultation);
     this.resolvedBy = permits(verdict) ? 'approval' : 'rejection';
     if (!permits(verdict)) return { verdict, decidedBy: isHostError(verdict.recorded) ? null : decidedBy };
     const failure = this.apply(verdict);
@@ -151,6 +175,37 @@ export class Emission {
 
   unite({ verdict, decidedBy }: Combined): Combined {
     return { verdict: withUnions(verdict, this.heard), decidedBy };
+  }
+
+  async #consult({ verdict, decidedBy }: Combined, isByHost: boolean): Promise<Consultation> {
+    const { approvals, desk = approvals && deskWith(approvals) } = this.options;
+    const pause = (): PausedEmission => this.#paused();
+    const { approval } = this.policy;
+    const escalation = new Escalation(approval, this.snapshot, verdict, decidedBy, this.signal, isByHost, pause);
+    try {
+      return await (desk ? desk.consult(escalation) : escalation.askResolver());
+    } catch (error) {
+      const failure = hostError('approval_resolver_failed', `the approval could not be kept: ${contentFree(error)}`);
+      return { verdict: { ...failure, cause: error } };
+    }
+  }
+
+  /** Transforms have been applied, so their values are left out. */
+  #paused(): PausedEmission {
+    return {
+      context: this.snapshot.json,
+      interceptors: this.#interceptorNames(),
+      verdicts: this.verdicts.map(({ recorded, approval }) => ({ recorded, approval })),
+      consultations: this.consultations.map(({ verdict: { recorded }, approver, id }) => ({
+        verdict: { recorded },
+        approver,
+        id,
+      })),
+    };
+  }
+
+  #interceptorNames(): (string | null)[] {
+    return this.registrations.map(({ name }) => name ?? null);
   }
 
   #failure(error: unknown, interceptor: string | undefined): CheckedVerdict {

@@ -23,7 +23,7 @@ import { contentFree, type HostErrorCode } from './host-error.js';
 import { type Identifier, identifierFor } from './identity.js';
 import { type EmitterOptions, emitterSchema } from './options.js';
 import { checkShape } from './points.js';
-import { buildRecord, type Findings, type Heading, type HostFailure, headingOf } from './record.js';
+import { approvalFacts, buildRecord, type Findings, type Heading, type HostFailure, headingOf } from './record.js';
 import { type Registration, registrationOf } from './registration.js';
 import { Snapshot } from './snapshot.js';
 import type { Interceptor } from './verdict.js';
@@ -87,7 +87,13 @@ export class InterceptionEmitter {
     const settings = parseConfig(emitterSchema, options, 'InterceptionEmitter');
     const { mode, composition, timeoutMs, resolver, approvalRedactor: redactor, approvalTimeoutMs } = settings;
     const identifier = identifierFor(settings.identityProvider);
-    const approval = resolver ? { resolver, redactor, identifier, timeoutMs: approvalTimeoutMs } : undefined;
+    const approval = {
+      resolver: resolver ?? undefined,
+      redactor,
+      identifier,
+      timeoutMs: approvalTimeoutMs,
+      expiryMs: settings.approvalExpiryMs,
+    };
     this.#policy = { mode, composition, timeoutMs, approval, onError: harmless(settings.onError) };
     this.#identifier = identifier;
     this.#sink = settings.sink;
@@ -177,6 +183,7 @@ export class InterceptionEmitter {
     if (options.denial) combined = this.#deniedByHost(options.denial, snapshot);
     else if (registrations.length === 0) combined = failedClosed('no_interceptor');
     else combined = await COMPOSE[this.#policy.composition.profile](emission);
+    if (emission.needsHostApproval(combined)) combined = await emission.hostApproval(combined);
     let enforcedIdentity = inputIdentity;
     if (emission.snapshot !== snapshot) {
       try {
@@ -190,8 +197,8 @@ export class InterceptionEmitter {
     }
 
     const heading = headingOf(snapshot.json, activeTrace);
-    const { verdicts, resolvedBy, approver } = emission;
-    if (approver !== undefined) heading.facts.approver = approver;
+    const { verdicts, resolvedBy, consultations } = emission;
+    if (consultations.length > 0) Object.assign(heading.facts, approvalFacts(consultations));
     const findings = { verdicts, resolvedBy, inputIdentity, enforcedIdentity };
     const record = this.#record(registrations, heading, emission.unite(combined), findings);
     // Under some profiles, a failure is not the verdict that wins.

@@ -18,6 +18,8 @@ export const emitterSchema = z
     resolver: withMethods<ApprovalResolver>('resolve').nullish(),
     /** For the resolver, behind which a person may need minutes. */
     approvalTimeoutMs: z.union([milliseconds, unbounded]).default(15 * 60_000),
+    /** For a request that a suspended run waits for. */
+    approvalExpiryMs: z.union([z.number().positive(), unbounded]).default(30 * 86_400_000),
     approvalRedactor: callable<ApprovalRedactor>().optional(),
     identityProvider: z.custom<IdentityProvider>().default('jcs-sha256'),
     /** Gets what an interceptor throws. That may quote a payload, so it reaches no record and no log of ours. */

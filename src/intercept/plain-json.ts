@@ -43,7 +43,8 @@ export class JsonReader {
       case 'string':
         return this.#string(value);
       case 'number':
-        if (Number.isFinite(value)) return value;
+        // JSON writes -0 as 0, and what is judged must be what is stored.
+        if (Number.isFinite(value)) return value === 0 ? 0 : value;
         throw new InvalidValue('a number is NaN or infinite');
       case 'boolean':
         return value;

@@ -1,6 +1,7 @@
 import { hasSalt, markSalted, withoutSalt } from '../record/salt.js';
 import { cutText, MESSAGE_BYTES } from '../record/text.js';
 import type { Facts, InterceptionRecord, RecordedVerdict, TraceIds, VerdictSummary } from '../record/types.js';
+import type { Consultation } from './approval.js';
 import type { CheckedVerdict } from './checked-verdict.js';
 import type { Combined, Policy } from './emission.js';
 import { isInterceptionPoint } from './points.js';
@@ -78,6 +79,18 @@ export function headingOf(context: unknown, trace: TraceIds | undefined): Headin
     // What was read before a getter threw is all that is known.
   }
   return heading;
+}
+
+/** The last consultation is the one that the record tells of. Those before it were all approvals. */
+export function approvalFacts(consultations: readonly Consultation[]): Facts {
+  const facts: Facts = {};
+  const { id, approver } = consultations.at(-1) as Consultation;
+  const earlier = consultations.slice(0, -1);
+  if (id !== undefined) facts.approval = id;
+  if (approver !== undefined) facts.approver = approver;
+  if (earlier.some((it) => it.id)) facts.earlier_approvals = earlier.map((it) => it.id).join();
+  if (earlier.some((it) => it.approver)) facts.earlier_approvers = earlier.map((it) => it.approver).join();
+  return facts;
 }
 
 function withMessagesCut(verdict: RecordedVerdict): RecordedVerdict {

@@ -38,6 +38,9 @@ export interface Interceptor {
   settledPrefix?(text: string): number;
 }
 
+/** The reason with which `requireApproval`, and a framework's own approval, ask. */
+export const APPROVAL_REQUIRED = 'approval_required';
+
 // A reason and a message reach the audit trail as they are written, so keep payloads out of them.
 
 export function allow(): Verdict {
@@ -53,7 +56,7 @@ export function deny(reason?: string, message?: string): Verdict {
   return { decision: 'deny', reason, message };
 }
 
-/** Denies unless the resolver approves. */
+/** Denies unless an approver approves. `approval.expires_in_ms` says how long the request may wait. */
 export function escalate(reason?: string, message?: string, approval: JsonObject = {}): Verdict {
   return { decision: 'deny', reason, message, approval };
 }

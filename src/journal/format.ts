@@ -4,14 +4,21 @@
  */
 import { crc32 } from 'node:zlib';
 import { isObject, type Json, type JsonObject, parseJson } from '../record/json.js';
-import { JournalError } from './journal.js';
+import { JournalError } from './errors.js';
+import { needsKeys } from './keyring.js';
 
 const FORMAT = 'verdictlog-journal';
-const VERSION = 1;
+/** Version 2 has more kinds of entry, and may be encrypted. */
+const VERSION = 2;
 const CHECKSUM_LENGTH = ',"crc":"00000000"}'.length;
 
 /** How the first line of every journal starts. */
 export const HEADER_START = `{"format":"${FORMAT}"`;
+
+export const FORMAT_MEMBERS = { format: FORMAT, version: VERSION } as const;
+
+/** The position of what a run asks before its first step. */
+export const START = 'start';
 
 export interface Header {
   session: string;
@@ -35,12 +42,46 @@ export interface DecisionEntry {
   labels?: string[];
 }
 
+/** A finished call within an agent's step: a model's request for tools, or what one of those tools gave. */
+export interface ActionEntry {
+  type: 'action';
+  position: string;
+  /** `2` is the third answer of the model, and `2.0` the first tool that it calls. */
+  action: string;
+  result: Json;
+  labels?: string[];
+}
+
+/** An approver is asked. What the approver sees is among the journal's approvals, and leaves them when it is settled. */
+export interface RequestEntry {
+  type: 'request';
+  position: string;
+  action?: string;
+  id: string;
+  /** The hashes of the question, and of the action that it is about. */
+  content: string;
+  subject: string;
+  expires: string;
+}
+
 export interface ApprovalEntry {
   type: 'approval';
   position: string;
   /** The hash of what was approved. */
   content: string;
   verdict: JsonObject;
+  approver?: string;
+  /** Of the request. Version 1 has none. */
+  id?: string;
+}
+
+/** A request has ended without an approval. With a `verdict`, that answer stands for its content for good. */
+export interface RefusalEntry {
+  type: 'refusal';
+  position: string;
+  content: string;
+  id: string;
+  verdict?: JsonObject;
   approver?: string;
 }
 
@@ -51,7 +92,8 @@ export interface DenialEntry {
   reason?: string;
 }
 
-export type JournalEntry = RunEntry | DecisionEntry | ApprovalEntry | DenialEntry;
+export type JournalEntry =
+  RunEntry | DecisionEntry | ActionEntry | RequestEntry | ApprovalEntry | RefusalEntry | DenialEntry;
 
 export interface Contents {
   header: Header | undefined;
@@ -63,11 +105,14 @@ export interface Contents {
 const TEXT_MEMBERS = new Map<unknown, string[]>([
   ['run', ['at']],
   ['decision', ['position', 'from', 'to', 'message']],
+  ['action', ['position', 'action']],
+  ['request', ['position', 'id', 'content', 'subject', 'expires']],
+  ['refusal', ['position', 'id', 'content']],
   ['approval', ['position', 'content']],
   ['denial', ['position']],
 ]);
 
-export const headerEntry = (header: Header): object => ({ format: FORMAT, version: VERSION, ...header });
+export const headerEntry = (header: Header): object => ({ ...FORMAT_MEMBERS, ...header });
 
 export function encodeLine(entry: object, previous: number): { line: string; checksum: number } {
   const body = JSON.stringify(entry).slice(0, -1);
@@ -75,7 +120,11 @@ export function encodeLine(entry: object, previous: number): { line: string; che
   return { line: `${body},"crc":"${checksum.toString(16).padStart(8, '0')}"}`, checksum };
 }
 
-function readHeader(first: unknown, text: string, place: string): Header {
+export const damagedLine = (place: string, line: number): JournalError =>
+  new JournalError(`${place}, line ${line}: it is damaged or has been changed, or a line before it is missing`);
+
+/** Throws `JournalError` unless this is the first line of a journal that we can read. */
+export function checkFormat(first: unknown, text: string, place: string): asserts first is Record<string, unknown> {
   if (!isObject(first) || first.format !== FORMAT) {
     const hint = /^[{[]$/.test(text)
       ? ', or it has been pretty-printed: it needs one entry a line'
@@ -87,6 +136,10 @@ function readHeader(first: unknown, text: string, place: string): Header {
       `${place} has journal format version ${Number(first.version)}, and this release reads up to ${VERSION}`,
     );
   }
+}
+
+function readHeader(first: unknown, text: string, place: string): Header {
+  checkFormat(first, text, place);
   return { session: String(first.session), protocol: String(first.protocol) };
 }
 
@@ -103,9 +156,7 @@ export function decodeLines(lines: readonly string[], place: string): Contents {
     const isSound = isObject(entry) && Number.parseInt(entry.crc as string, 16) === contents.checksum;
     if (isSound && isHeader) continue;
     if (!isSound || !TEXT_MEMBERS.get(entry.type)?.every((member) => typeof entry[member] === 'string')) {
-      throw new JournalError(
-        `${place}, line ${index + 1}: it is damaged or has been changed, or a line before it is missing`,
-      );
+      throw isObject(entry) && entry.sealed !== undefined ? needsKeys(place) : damagedLine(place, index + 1);
     }
     entry.line = index + 1;
     contents.entries.push(entry as unknown as Contents['entries'][number]);

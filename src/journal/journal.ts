@@ -1,12 +1,4 @@
-/** A journal cannot be read, written or trusted. The message names the place, and quotes no payload. */
-export class JournalError extends Error {
-  override readonly name: string = 'JournalError';
-}
-
-/** The journal was recorded under another protocol, so its decisions would mean something else. */
-export class ProtocolMismatch extends JournalError {
-  override readonly name = 'ProtocolMismatch';
-}
+import type { Approvals } from './approvals/approvals.js';
 
 /** Keeps the lines of one session. What they mean, and their checksums, are the same for every journal. */
 export interface Journal {
@@ -14,19 +6,29 @@ export interface Journal {
   readonly place: string;
   /** The session that it is for, if it was told. */
   readonly sessionId?: string;
+  /** Where its session's requests wait. Without it they wait in memory, and only a resolver can answer them. */
+  readonly approvals?: Approvals;
   /** The lines so far, also while a run writes. */
   read(): Promise<readonly string[]>;
   /** Takes the journal for one run, and changes none of its lines. Rejects while another run has it. */
   open(): Promise<JournalWriter>;
 }
 
-export interface JournalWriter {
-  readonly lines: readonly string[];
-  /** The line is durable when this returns or resolves. One call runs at a time, and none after one has failed. */
-  append(line: string): Promise<void> | void;
-  close(): Promise<void> | void;
+/** How a run has left its session. An `unfinished` one was stopped from outside, and a `failed` one by an error or a deny. */
+export interface RunEnding {
+  status: 'finished' | 'waiting' | 'failed' | 'unfinished';
+  /** The ids of the approvals that it waits for. */
+  waitsFor: readonly string[];
 }
 
-export function inUse({ place }: Journal): JournalError {
-  return new JournalError(`${place} is in use by another run`);
+export interface JournalWriter {
+  readonly lines: readonly string[];
+  /** Aborts if another run takes the session over. */
+  readonly lost?: AbortSignal;
+  /** The line is durable when this returns or resolves. One call runs at a time, and none after one has failed. */
+  append(line: string): Promise<void> | void;
+  /** Called before each action. Fails if the run may no longer have the session. */
+  confirm?(): Promise<void> | void;
+  /** There is no ending if the run never began. */
+  close(ending?: RunEnding): Promise<void> | void;
 }

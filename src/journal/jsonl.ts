@@ -5,8 +5,11 @@ import { promisify } from 'node:util';
 import { parseJson } from '../record/json.js';
 import { makeDirectory, syncData, syncDirectory, writeFully } from '../support/files.js';
 import { tryTransientLock, type Unlock } from '../support/locks.js';
+import type { Approvals } from './approvals/approvals.js';
+import { FolderApprovals } from './approvals/folder.js';
+import { inUse } from './errors.js';
 import { HEADER_START } from './format.js';
-import { inUse, type Journal, type JournalWriter } from './journal.js';
+import type { Journal, JournalWriter } from './journal.js';
 
 const NEWLINE = 0x0a;
 /** A sync that is quicker than this costs less than handing it to another thread; a slower one would stall the process. */
@@ -107,9 +110,15 @@ class JsonlWriter implements JournalWriter {
 /** An append-only file that only its owner can read. */
 export class JsonlJournal implements Journal {
   readonly #path: string;
+  #approvals: Approvals | undefined;
 
   constructor(readonly place: string) {
     this.#path = resolve(place);
+  }
+
+  get approvals(): Approvals {
+    this.#approvals ??= new FolderApprovals(dirname(this.#path));
+    return this.#approvals;
   }
 
   async read(): Promise<string[]> {

@@ -1,7 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { JournalError, journalError, ProtocolMismatch } from './errors.js';
 import { encodeLine, headerEntry, type JournalEntry, type RunEntry } from './format.js';
-import { type Journal, JournalError, type JournalWriter, ProtocolMismatch } from './journal.js';
-import { journalError, Recollection } from './recollection.js';
+import type { Journal, JournalWriter, RunEnding } from './journal.js';
+import { Recollection } from './recollection.js';
+
+/** Gives the one id on which the journal's lines, the journal and its caller agree. Throws `JournalError`. */
+export function checkSessionId(journal: Journal, recorded: string | undefined, wanted?: string): string | undefined {
+  const [id, other] = new Set([recorded, journal.sessionId, wanted].filter((it) => it !== undefined));
+  if (other === undefined) return id;
+  throw new JournalError(`${journal.place} belongs to session ${JSON.stringify(id)}, not ${JSON.stringify(other)}`);
+}
 
 /** A journal as one run holds it: what it recalls, and its appends in order. */
 export class Ledger {
@@ -11,7 +19,7 @@ export class Ledger {
   failure: JournalError | undefined;
 
   private constructor(
-    private readonly journal: Journal,
+    readonly journal: Journal,
     private readonly writer: JournalWriter,
     readonly recalled: Recollection,
     readonly sessionId: string,
@@ -33,14 +41,7 @@ export class Ledger {
           `${journal.place} was recorded under protocol ${header.protocol}, not ${protocolId}. ${fix}`,
         );
       }
-      const [id = randomUUID(), other] = new Set(
-        [header?.session, journal.sessionId, wantedId].filter((it) => it !== undefined),
-      );
-      if (other !== undefined) {
-        throw new JournalError(
-          `${journal.place} belongs to session ${JSON.stringify(id)}, not ${JSON.stringify(other)}`,
-        );
-      }
+      const id = checkSessionId(journal, header?.session, wantedId) ?? randomUUID();
       return new Ledger(journal, writer, recalled, id, protocolId);
     } catch (error) {
       await writer?.close();
@@ -50,6 +51,16 @@ export class Ledger {
 
   get place(): string {
     return this.journal.place;
+  }
+
+  /** Aborts if another run takes the session over. */
+  get lost(): AbortSignal | undefined {
+    return this.writer.lost;
+  }
+
+  /** Fails with `JournalError` if the run may no longer have the session. A promise only if the store must be asked. */
+  confirm(): Promise<void> | void {
+    return this.writer.confirm?.()?.catch((error) => Promise.reject(journalError(this.journal, 'keep', error)));
   }
 
   async begin(run: RunEntry): Promise<void> {
@@ -62,9 +73,9 @@ export class Ledger {
     return this.#enqueue(entry);
   }
 
-  async close(): Promise<void> {
+  async close(ending?: RunEnding): Promise<void> {
     await this.#pending?.catch(() => {});
-    await this.writer.close();
+    await this.writer.close(ending);
   }
 
   #enqueue(entry: object): Promise<void> | void {

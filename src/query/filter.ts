@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { IdentityKey } from '../record/identity-key.js';
+import { type Outcome, outcomeOf } from '../record/outcome.js';
 import { type ShadowDecision, shadowVerdictsOf } from '../record/shadow.js';
 import { cutId } from '../record/text.js';
 import { readTime, timeOf } from '../record/time.js';
@@ -15,6 +16,7 @@ export interface Criteria {
   /** The file of a pipeline's identity key. With it, `identity` also matches in its keyed form. */
   identityKey?: string;
   decision?: Decision;
+  outcome?: Outcome;
   /** What a shadow policy would have done. */
   shadow?: ShadowDecision;
   /** Each as NAME=VALUE. */
@@ -67,7 +69,7 @@ function identityTest(identity: string, keyFile: string | undefined): Test {
 
 /** Ids are cut as a pipeline cuts them, so an overlong one is found by its whole. Throws `ConfigError`. */
 export function filterFor(criteria: Criteria, entryTime: (entry: Entry) => number = timeOf): Test {
-  const { id, trace, session, identity, identityKey, decision, shadow, fact = [], since, until } = criteria;
+  const { id, trace, session, identity, identityKey, decision, outcome, shadow, fact = [], since, until } = criteria;
   const tests = fact.map(factTest);
   const equals = (wanted: string | undefined, read: (entry: Entry) => unknown[]): void => {
     const cut = wanted && cutId(wanted);
@@ -78,6 +80,7 @@ export function filterFor(criteria: Criteria, entryTime: (entry: Entry) => numbe
   equals(session, ({ record }) => [record.session_id]);
   if (identity !== undefined) tests.push(identityTest(cutId(identity), identityKey));
   equals(decision, ({ record }) => [record.verdict.decision]);
+  equals(outcome, ({ record }) => [outcomeOf(record)]);
   equals(shadow, ({ record }) => shadowVerdictsOf(record).map((verdict) => verdict.decision));
   if (since !== undefined || until !== undefined) {
     const { from, to } = boundsOf({ since, until });

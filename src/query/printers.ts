@@ -1,6 +1,7 @@
+import { outcomeOf } from '../record/outcome.js';
 import { shadowVerdictsOf } from '../record/shadow.js';
 import { receiptTimeOf, timeOf } from '../record/time.js';
-import { type Entry, FACT_NAMES } from '../record/types.js';
+import { type Entry, FACT_NAMES, type FactName } from '../record/types.js';
 import { printable } from '../support/printable.js';
 
 export interface Printer {
@@ -12,10 +13,11 @@ type Cell = string | number | boolean | null | undefined;
 
 const time = (entry: Entry): string => new Date(timeOf(entry)).toISOString();
 
-/** What was only evaluated must never read as enforced. */
+/** What was only evaluated must never read as enforced, nor a wait as a deny. */
 function decision({ record }: Entry): string {
   const [shadow] = shadowVerdictsOf(record);
   if (record.mode !== 'enforce') return `${record.verdict.decision} (shadow)`;
+  if (outcomeOf(record) === 'waiting') return 'waiting';
   return shadow ? `${record.verdict.decision} (shadow ${shadow.decision})` : record.verdict.decision;
 }
 
@@ -31,6 +33,9 @@ const TABLE: [title: string, width: number, read: (entry: Entry) => Cell][] = [
   ['ID', 0, ({ id }) => id],
 ];
 
+/** They stand at the end, so that the other columns keep their places. */
+const APPROVAL_FACTS: FactName[] = ['approval', 'earlier_approvals', 'earlier_approvers'];
+
 const CSV: [title: string, read: (entry: Entry) => Cell][] = [
   ['id', ({ id }) => id],
   ['observed_at', ({ observed_at }) => observed_at],
@@ -42,12 +47,18 @@ const CSV: [title: string, read: (entry: Entry) => Cell][] = [
   ...(['decided_by', 'resolved_by', 'input_identity', 'enforced_identity'] as const).map(recordColumn),
   ['trace_id', ({ record }) => record.trace?.trace_id],
   ['span_id', ({ record }) => record.trace?.span_id],
-  ...FACT_NAMES.map((name): [string, (entry: Entry) => Cell] => [name, ({ facts }) => facts[name]]),
+  ...FACT_NAMES.filter((name) => !APPROVAL_FACTS.includes(name)).map(factColumn),
   ['received_at', receiptTimeOf],
   ['shadow_decision', ({ record }) => shadowVerdictsOf(record)[0]?.decision],
   ['shadow_policy', ({ record }) => shadowVerdictsOf(record)[0]?.policy],
   ['shadow_reason', ({ record }) => shadowVerdictsOf(record)[0]?.reason],
+  ['outcome', ({ record }) => outcomeOf(record)],
+  ...APPROVAL_FACTS.map(factColumn),
 ];
+
+function factColumn(name: FactName): [string, (entry: Entry) => Cell] {
+  return [name, ({ facts }) => facts[name]];
+}
 
 function recordColumn(name: keyof Entry['record']): [string, (entry: Entry) => Cell] {
   return [name, ({ record }) => record[name] as Cell];

@@ -2,14 +2,31 @@ import type { Entry, InterceptionRecord } from './types.js';
 
 export const HOST_ERROR_PREFIX = 'host_error:';
 
-export type Judgement = 'error' | 'rejected' | 'denied' | 'transformed' | 'approved' | 'allowed';
-/** What became of an action. What was only evaluated is `observed`, and never shown as enforcement. */
-export type Outcome = Judgement | 'observed';
+/** The specification records an approval that nobody has answered yet as a deny with this reason. */
+export const WAITING_REASON = `${HOST_ERROR_PREFIX}approval_unresolved`;
+/** The reason of the rejection that stands for a request which nobody answered in time. */
+export const EXPIRED_REASON = 'approval_expired';
 
-/** What the verdict was, enforced or not. A host's failure is no judgement of a policy. */
+/** What became of an action. What was only evaluated is `observed`, and never shown as enforcement. */
+export const OUTCOME_NAMES = [
+  'observed',
+  'waiting',
+  'error',
+  'expired',
+  'rejected',
+  'denied',
+  'transformed',
+  'approved',
+  'allowed',
+] as const;
+export type Outcome = (typeof OUTCOME_NAMES)[number];
+export type Judgement = Exclude<Outcome, 'observed'>;
+
+/** What the verdict was, enforced or not. Neither a wait nor a host's failure is a judgement of a policy. */
 export function judgementOf({ verdict: { decision, reason }, resolved_by }: InterceptionRecord): Judgement {
-  if (reason?.startsWith(HOST_ERROR_PREFIX)) return 'error';
-  if (decision === 'deny') return resolved_by === 'rejection' ? 'rejected' : 'denied';
+  if (reason?.startsWith(HOST_ERROR_PREFIX)) return reason === WAITING_REASON ? 'waiting' : 'error';
+  if (decision === 'deny' && resolved_by === 'rejection') return reason === EXPIRED_REASON ? 'expired' : 'rejected';
+  if (decision === 'deny') return 'denied';
   if (decision === 'transform') return 'transformed';
   return resolved_by === 'approval' ? 'approved' : 'allowed';
 }
@@ -18,8 +35,10 @@ export function outcomeOf(record: InterceptionRecord): Outcome {
   return record.mode === 'enforce' ? judgementOf(record) : 'observed';
 }
 
-/** After an approval that the later interceptors allowed, the record names no decider. It is then the one that asked. */
-export function decidingInterceptor({ record: { decided_by, verdicts, resolved_by } }: Entry): string | undefined {
+/** A record names no decider while it waits, nor after an approval that the later interceptors allowed. It is then the one that asked. */
+export function decidingInterceptor({ record }: Entry): string | undefined {
+  const { decided_by, verdicts, resolved_by, verdict } = record;
   if (decided_by !== null) return verdicts?.find(({ index }) => index === decided_by)?.name;
-  return resolved_by === 'approval' ? verdicts?.findLast(({ decision }) => decision === 'deny')?.name : undefined;
+  const hasAsked = resolved_by === 'approval' || verdict.reason === WAITING_REASON;
+  return hasAsked ? verdicts?.findLast(({ decision }) => decision === 'deny')?.name : undefined;
 }

@@ -33,6 +33,9 @@ export const FACT_NAMES = [
   'claimed_id',
   'sender',
   'session_scope',
+  'approval',
+  'earlier_approvals',
+  'earlier_approvers',
 ] as const;
 
 export type InterceptionPoint = (typeof INTERCEPTION_POINTS)[number];

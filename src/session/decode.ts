@@ -63,12 +63,25 @@ function toJson(type: MessageType, payload: unknown): Json {
   }
 }
 
+/** A message with no payload may leave it out, and a model may write it as null. */
+export function payloadOf({ jsonSchema }: MessageType, said: unknown): unknown {
+  const { payload = {} } = said as { payload?: unknown };
+  const takesNone = payload === null && jsonSchema.type === 'object' && jsonSchema.required === undefined;
+  return takesNone ? {} : payload;
+}
+
+/** Checks what a participant said. A promise only if the schema gives one, or changes the payload. */
+export function decode(type: MessageType, payload: unknown): Decoded | Promise<Decoded> {
+  const decoded = decodeJson(type, toJson(type, payload));
+  return decoded instanceof Promise || !sameJson(decoded.json, decoded.payload) ? recallable(type, decoded) : decoded;
+}
+
 /**
- * Checks what a participant said. Where the schema fills in or strips members, its result is what is stored, so
- * that a recall gives the same payload. A schema that converts values gets its input stored, and converts again.
+ * Where the schema fills in or strips members, its result is what is stored, so that a recall gives the same payload.
+ * A schema that converts values gets its input stored, and converts again.
  */
-export async function decode(type: MessageType, payload: unknown): Promise<Decoded> {
-  const decoded = await decodeJson(type, toJson(type, payload));
+async function recallable(type: MessageType, first: Decoded | Promise<Decoded>): Promise<Decoded> {
+  const decoded = await first;
   if (sameJson(decoded.json, decoded.payload)) return decoded;
   try {
     const again = await decodeJson(type, toJson(type, decoded.payload));

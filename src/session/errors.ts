@@ -15,7 +15,7 @@ export class LimitExceeded extends SessionError {
   override readonly name = 'LimitExceeded';
 
   constructor(
-    readonly limit: 'steps' | 'tokens' | 'timeMs',
+    readonly limit: 'steps' | 'tokens' | 'timeMs' | 'rounds',
     value: number,
   ) {
     super(`the run reached its limit, ${limit}: ${value}`);

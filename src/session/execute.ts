@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { JournalError } from '../journal/journal.js';
+import { ApprovalPending, AuditUnavailable } from '../intercept/errors.js';
+import { JournalError } from '../journal/errors.js';
+import { START } from '../journal/format.js';
+import type { RunEnding } from '../journal/journal.js';
 import { Ledger } from '../journal/ledger.js';
 import type { Protocol } from '../protocol/protocol.js';
 import { now } from '../record/time.js';
@@ -13,6 +16,7 @@ import { Cancelled } from './errors.js';
 import { Guard } from './guard.js';
 import type { SessionSettings } from './options.js';
 import type { Participant } from './participant.js';
+import { RunApprovals } from './run-approvals.js';
 import type { Envelope } from './turn.js';
 import { Walk } from './walk.js';
 
@@ -47,43 +51,60 @@ async function decodeDecisions(
   return decoded;
 }
 
-async function perform(plan: Plan, budget: Budget, ledger: Ledger | undefined): Promise<Envelope[]> {
+async function perform(
+  plan: Plan,
+  budget: Budget,
+  ledger: Ledger | undefined,
+  recalled: Map<string, Decoded>,
+): Promise<Envelope[]> {
   const { protocol, settings } = plan;
   const { emitter, agentId = [...plan.cast.keys()].join('+'), tenantId, actor, conversationId } = settings;
-  const recalled = await budget.race(decodeDecisions(ledger, protocol));
   const sessionId = ledger?.sessionId ?? settings.id ?? randomUUID();
   const earlier = ledger?.recalled.runs;
   const run = earlier?.length ?? plan.earlierRuns;
   const observers = new Observers(plan.tracers, sessionId);
-  const guard =
-    emitter && new Guard(emitter, { agentId, sessionId, tenantId, actor, conversationId }, run, ledger, observers);
+  const approvals = ledger && new RunApprovals(ledger);
+  const who = { agentId, sessionId, tenantId, actor, conversationId };
+  const guard = emitter && new Guard(emitter, who, run, ledger, approvals, observers);
   const span = SessionSpan.forRun(
     sessionId,
     { agent: agentId, protocol: protocol.id, run, conversationId },
     earlier?.findLast((it) => it.trace_id),
   );
 
-  let ending: { outcome: 'completed' | 'error' | 'cancelled'; error?: string } = { outcome: 'completed' };
+  let ending: { outcome: 'completed' | 'error' | 'cancelled' | 'waiting'; error?: string } = { outcome: 'completed' };
   let opened: Guard | undefined;
   observers.tell({ type: 'session.started', protocol: protocol.id, run });
   try {
+    await approvals?.releaseClosed();
     // The run is in the journal before its first record exists, so the next run takes other sequence numbers.
     await ledger?.begin({ type: 'run', at: now(), ...span.ids });
     opened = guard;
-    await span.within(() => guard?.pass(guard.contexts.agentStartup(plan.tools), { signal: budget.signal }));
-    const surroundings = { sessionId, protocolId: protocol.id, budget, observers, guard };
-    return await new Walk(surroundings, plan.cast, ledger, recalled, span).through(protocol.steps);
+    const startup = { occasion: { position: START }, signal: budget.signal };
+    await span.within(() => guard?.pass(guard.contexts.agentStartup(plan.tools), startup));
+    const surroundings = { sessionId, protocolId: protocol.id, budget, observers, guard, ledger, approvals };
+    return await new Walk(surroundings, plan.cast, recalled, span).through(protocol.steps);
   } catch (error) {
     budget.stop(error);
     span.fail(error);
-    ending = { outcome: isError(error, Cancelled) ? 'cancelled' : 'error', error: typeOf(error) };
+    if (isError(error, ApprovalPending)) ending = { outcome: 'waiting' };
+    else ending = { outcome: isError(error, Cancelled) ? 'cancelled' : 'error', error: typeOf(error) };
     throw error;
   } finally {
+    // The specification has no reason for a run that will go on later.
+    const reason = ending.outcome === 'waiting' ? 'cancelled' : ending.outcome;
     // Nothing is left to prevent, so neither a deny nor a failing sink matters.
-    await span.within(() => opened?.pass(opened.contexts.agentShutdown(ending.outcome), {}).catch(ignore));
+    await span.within(() => opened?.pass(opened.contexts.agentShutdown(reason), {}).catch(ignore));
     span.end();
     observers.tell({ type: 'session.ended', ...ending, steps: budget.steps, tokens: budget.tokens });
   }
+}
+
+/** A run that was stopped from outside, or by a store that was down, is worth trying again as it is. */
+function endingAfter(error: unknown): RunEnding {
+  if (isError(error, ApprovalPending)) return { status: 'waiting', waitsFor: error.ids };
+  const isPassing = isError(error, Cancelled) || isError(error, JournalError) || isError(error, AuditUnavailable);
+  return { status: isPassing ? 'unfinished' : 'failed', waitsFor: [] };
 }
 
 /** One run of a session. When it settles, the journal is free for the next. */
@@ -91,11 +112,20 @@ export async function execute(plan: Plan): Promise<Envelope[]> {
   const { journal, id, limits } = plan.settings;
   const budget = new Budget(limits, plan.cancel);
   let ledger: Ledger | undefined;
+  let ending: RunEnding | undefined;
   try {
     ledger = await (journal && Ledger.open(journal, plan.protocol.id, id));
-    return await perform(plan, budget, ledger);
+    const lost = ledger?.lost;
+    lost?.addEventListener('abort', () => budget.stop(lost.reason));
+    const recalled = await budget.race(decodeDecisions(ledger, plan.protocol));
+    const transcript = await perform(plan, budget, ledger, recalled).catch((error) => {
+      ending = endingAfter(error);
+      throw error;
+    });
+    ending = { status: 'finished', waitsFor: [] };
+    return transcript;
   } finally {
     budget.close();
-    await ledger?.close();
+    await ledger?.close(ending);
   }
 }

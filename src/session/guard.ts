@@ -1,88 +1,116 @@
-import { hash } from 'node:crypto';
-import canonicalize from 'canonicalize';
-import type { ApprovalMemory } from '../intercept/approval.js';
+import type { Consultation } from '../intercept/approval.js';
 import { AgentContextBuilder, type AgentContextOptions } from '../intercept/builder.js';
+import { isHostError } from '../intercept/checked-verdict.js';
 import type { Envelope } from '../intercept/context.js';
 import type { InterceptionEmitter } from '../intercept/emitter.js';
-import { InterceptionBlocked } from '../intercept/errors.js';
-import type { Verdict } from '../intercept/verdict.js';
-import type { ApprovalEntry } from '../journal/format.js';
+import { ApprovalPending, InterceptionBlocked } from '../intercept/errors.js';
+import { type ApprovalDesk, type Escalation, isWaiting, type PausedEmission } from '../intercept/escalation.js';
+import { JournalError } from '../journal/errors.js';
 import type { Ledger } from '../journal/ledger.js';
-import type { Json, JsonObject } from '../record/json.js';
+import type { JsonObject } from '../record/json.js';
+import { WAITING_REASON } from '../record/outcome.js';
 import type { InterceptionPoint } from '../record/types.js';
 import { isError } from '../support/errors.js';
 import type { Observers } from '../tracing/observers.js';
+import type { Occasion, RunApprovals } from './run-approvals.js';
 
 /** Each run of a session numbers its records from its own multiple of this, so no crash can make a number repeat. */
 const SEQUENCES_A_RUN = 1_000_000_000;
 
 export interface Passage {
-  /** Of the step. An approval is remembered only within one. */
-  position?: string;
+  /** Without it, the run cannot wait for an approval here. */
+  occasion?: Occasion;
+  resumes?: PausedEmission;
   /** For interceptors, under `extensions.verdictlog`. */
   about?: JsonObject;
-  /** Whether the step's model or tool has run. Section 6.1 forbids running it again after a deny. */
-  hasActed?: boolean;
+  /** The position of a step whose model or tool has run. Section 6.1 forbids running it again after a deny. */
+  actedAt?: string;
   signal?: AbortSignal;
 }
 
-/** A run's side of section 6: it emits, remembers approvals, and remembers results that were denied. */
+/** The denies that are no answer: an approver was to be asked, and has not decided. */
+const undecided = new WeakSet<InterceptionBlocked>();
+
+/** Whether a policy or an approver has refused the action, so that it must not be tried again. */
+export const isRefusal = (error: unknown): error is InterceptionBlocked =>
+  isError(error, InterceptionBlocked) && !undecided.has(error) && error.record.verdict.reason !== WAITING_REASON;
+
+/** One emission's way to the run's approvals. */
+class StepDesk implements ApprovalDesk {
+  /** Absent while a consultation is under way, and after one that failed. */
+  last: Consultation | undefined;
+  wasConsulted = false;
+
+  constructor(
+    private readonly approvals: RunApprovals,
+    private readonly occasion: Occasion,
+    readonly resumes: PausedEmission | undefined,
+  ) {}
+
+  isRequired(subject: () => JsonObject): boolean {
+    const { approvals, occasion } = this;
+    if (!approvals.hasRequests(occasion.position)) return false;
+    return this.resumes !== undefined || approvals.earlierRequest(subject(), occasion) !== undefined;
+  }
+
+  async consult(escalation: Escalation): Promise<Consultation> {
+    this.wasConsulted = true;
+    this.last = undefined;
+    this.last = await this.approvals.consult(escalation, this.occasion);
+    return this.last;
+  }
+
+  /** What the run throws for the deny of this emission. */
+  errorFor(blocked: InterceptionBlocked): Error {
+    const { last } = this;
+    if (!this.wasConsulted || (last && !isHostError(last.verdict.recorded))) return blocked;
+    if (last?.id && isWaiting(last)) return new ApprovalPending(blocked.record, [last.id]);
+    undecided.add(blocked);
+    return isError(blocked.cause, JournalError) ? blocked.cause : blocked;
+  }
+}
+
+/** A run's side of section 6: it emits, waits for approvals, and remembers results that were denied. */
 export class Guard {
   readonly contexts: AgentContextBuilder;
-  readonly #unspent: ApprovalEntry[];
 
   constructor(
     private readonly emitter: InterceptionEmitter,
     who: Omit<AgentContextOptions, 'framework'>,
     run: number,
     private readonly ledger: Ledger | undefined,
+    private readonly approvals: RunApprovals | undefined,
     private readonly observers: Observers,
   ) {
     this.contexts = new AgentContextBuilder({ ...who, framework: 'verdictlog', firstSequence: run * SEQUENCES_A_RUN });
-    this.#unspent = [...(ledger?.recalled.approvals ?? [])];
   }
 
-  /** Gives what the verdict lets through. Rejects on a deny. */
+  /** The context of a paused emission, with a number and a time of this run. */
+  renewed({ context }: PausedEmission): Envelope<InterceptionPoint, unknown> {
+    const { timestamp, sequence } = this.contexts.input(null);
+    return { ...context, timestamp, sequence } as unknown as Envelope<InterceptionPoint, unknown>;
+  }
+
+  /** Gives what the verdict lets through. Rejects on a deny, and with `ApprovalPending` while an approver has not answered. */
   async pass<Target>(
     context: Envelope<InterceptionPoint, Target>,
-    { position, about, hasActed, signal }: Passage,
+    { occasion, resumes, about, actedAt, signal }: Passage,
   ): Promise<{ target: Target; labels: readonly string[] }> {
     if (about) context.extensions = { verdictlog: { ...(context.extensions?.verdictlog as JsonObject), ...about } };
+    const desk = occasion && this.approvals && new StepDesk(this.approvals, occasion, resumes);
     try {
-      const approvals = position === undefined ? undefined : this.#approvalsAt(position, about?.message ?? null);
-      const { record, target } = await this.emitter.emit(context, { signal, approvals });
+      const { record, target } = await this.emitter.emit(context, { signal, desk });
       this.observers.tell({ type: 'verdict', record });
       return { target, labels: record.verdict.result_labels ?? [] };
-    } catch (error) {
-      const record = isError(error, InterceptionBlocked) ? error.record : undefined;
-      if (record) this.observers.tell({ type: 'verdict', record });
+    } catch (thrown) {
+      const isBlocked = isError(thrown, InterceptionBlocked);
+      if (isBlocked) this.observers.tell({ type: 'verdict', record: thrown.record });
       // A deny that only a cancellation caused has judged nothing.
       signal?.throwIfAborted();
-      if (record && hasActed && position)
-        await this.ledger?.append({ type: 'denial', position, reason: record.verdict.reason });
+      const error = isBlocked && desk ? desk.errorFor(thrown) : thrown;
+      if (actedAt !== undefined && isRefusal(error))
+        await this.ledger?.append({ type: 'denial', position: actedAt, reason: error.record.verdict.reason });
       throw this.ledger?.failure ?? error;
     }
-  }
-
-  #approvalsAt(position: string, message: Json): ApprovalMemory | undefined {
-    const { ledger } = this;
-    if (!ledger) return undefined;
-    const contentOf = (question: JsonObject): string => hash('sha256', canonicalize({ ...question, message }) ?? '');
-    return {
-      recall: (question) => {
-        const content = contentOf(question);
-        const index = this.#unspent.findIndex((entry) => entry.position === position && entry.content === content);
-        const [entry] = index < 0 ? [] : this.#unspent.splice(index, 1);
-        return entry && { verdict: entry.verdict as unknown as Verdict, approver: entry.approver };
-      },
-      remember: async (question, { verdict, approver }) =>
-        ledger.append({
-          type: 'approval',
-          position,
-          content: contentOf(question),
-          verdict: verdict as unknown as JsonObject,
-          approver,
-        }),
-    };
   }
 }

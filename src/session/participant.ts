@@ -10,7 +10,7 @@ export interface Participant<Heard extends Message = Message, Said extends Messa
   readonly kind: 'outside' | 'code' | 'model';
   /** Throws `ProtocolError` if it cannot play the role. Gives the names of its tools. */
   prepare?(duties: Duties): string[];
-  speak(stage: Stage): Promise<Decoded>;
+  speak(stage: Stage): Decoded | Promise<Decoded>;
   /** Gets each message to the role that is not recalled. */
   hear?(envelope: Envelope): unknown;
   /** In types alone. */

@@ -56,7 +56,10 @@ export class Session<Edges extends Edge = Edge> {
     this.#plan = { protocol, cast: participants, tools, settings, tracers: [settings.tracer].flat() };
   }
 
-  /** Recalls what the journal has, and goes on live. Rejects with the first error, that of a participant included. */
+  /**
+   * Recalls what the journal has, and goes on live. Rejects with the first error, that of a participant included, or with
+   * `ApprovalPending` if it must be run again once an approver has answered.
+   */
   run({ signal }: { signal?: AbortSignal } = {}): Promise<Transcript<Edges>> {
     return this.#execute([], signal);
   }

@@ -1,21 +1,19 @@
 import { hash } from 'node:crypto';
 import type { AgentContextBuilder } from '../intercept/builder.js';
-import type { ChatMessage, Envelope as Context, Input } from '../intercept/context.js';
-import { forLastWord } from '../intercept/emission.js';
-import { bracketTool } from '../intercept/tool-bracket.js';
-import type { Message, MessageType } from '../protocol/message.js';
-import { isObject, type Json, parseJson } from '../record/json.js';
-import { GEN_AI } from '../record/semconv.js';
+import type { Envelope as Context, Input } from '../intercept/context.js';
+import type { PausedEmission } from '../intercept/escalation.js';
+import type { Ledger } from '../journal/ledger.js';
+import type { MessageType } from '../protocol/message.js';
+import { isObject, type Json } from '../record/json.js';
 import type { InterceptionPoint } from '../record/types.js';
-import { ignore, typeOf } from '../support/errors.js';
 import type { Observers } from '../tracing/observers.js';
 import type { SessionSpan } from '../tracing/session-spans.js';
 import type { StepPlace } from '../tracing/signals.js';
 import type { Budget } from './budget.js';
-import { type Decoded, decode } from './decode.js';
+import { type Decoded, decode, payloadOf } from './decode.js';
 import { InvalidMessage } from './errors.js';
 import type { Guard } from './guard.js';
-import type { Model } from './model.js';
+import type { HeldStep, RunApprovals } from './run-approvals.js';
 import type { Seat } from './seat.js';
 import type { Answer, Turn } from './turn.js';
 
@@ -26,47 +24,64 @@ export interface Surroundings {
   budget: Budget;
   observers: Observers;
   guard: Guard | undefined;
+  ledger: Ledger | undefined;
+  approvals: RunApprovals | undefined;
 }
 
-const tokens = (count: unknown): number =>
-  Number.isSafeInteger(count) && (count as number) > 0 ? (count as number) : 0;
-
-/** Models like to put their JSON in a Markdown fence. Text that is no JSON object stays text. */
-function structured(content: Json): Json {
-  if (typeof content !== 'string') return content ?? null;
-  const parsed = parseJson(content.trim().replace(/^```(?:json)?|```$/g, ''));
-  return isObject(parsed) ? (parsed as Json) : content;
+/** What one emission of a step is about, beside its context. */
+export interface StepEmission {
+  /** By default the step's. */
+  span?: SessionSpan;
+  message?: string;
+  /** Tells the calls of an agent's step apart. */
+  action?: string;
+  /** A deny goes to the model, and does not end the step. */
+  isAgentTool?: boolean;
+  /** The run ends whatever the verdict is, so it waits for no approver. The signal takes the place of the run's. */
+  lastWord?: AbortSignal;
+  repairs?: Json[];
 }
+
+type Build<Target> = (contexts: AgentContextBuilder) => Context<InterceptionPoint, Target>;
 
 /** One live step. A participant acts only through it, so each action is intercepted, traced and within the limits. */
 export class Stage {
   /** Those that verdicts gave to what this step has produced. */
   readonly labels = new Set<string>();
-  readonly turn: Turn;
-  #hasActed = false;
+  /** Whether the step's model or tool has run. */
+  hasActed = false;
+  #turn: Turn | undefined;
 
   constructor(
-    private readonly run: Surroundings,
-    private readonly place: StepPlace,
+    readonly run: Surroundings,
+    readonly place: StepPlace,
     readonly seat: Seat,
-    offer: readonly MessageType[],
-    private readonly span: SessionSpan,
-  ) {
-    const { sessionId, protocolId, budget } = run;
-    const { position, from, to } = place;
-    const idempotencyKey = hash('sha256', `${protocolId} ${position} ${sessionId}`).slice(0, 32);
-    this.turn = { position, from, to, sessionId, idempotencyKey, offer, history: seat.history, signal: budget.signal };
+    readonly offer: readonly MessageType[],
+    readonly span: SessionSpan,
+    /** By action, what an earlier run had got when it was suspended in this step. */
+    private readonly held?: Map<string | undefined, HeldStep>,
+  ) {}
+
+  get turn(): Turn {
+    this.#turn ??= this.#newTurn();
+    return this.#turn;
   }
 
   /** Runs the participant's own code, and stops waiting for it when the run stops. */
   call<Result>(work: () => Answer<Result>, span = this.span): Result | Promise<Result> {
-    this.run.budget.signal.throwIfAborted();
-    return this.run.budget.race(span.within(work));
+    const { budget, ledger } = this.run;
+    const begin = (): Result | Promise<Result> => {
+      budget.signal.throwIfAborted();
+      return budget.race(span.within(work));
+    };
+    const confirming = ledger?.confirm();
+    return confirming ? confirming.then(begin) : begin();
   }
 
-  /** Rejects with `InvalidMessage` if it is not on offer or does not fit its schema. */
-  async accept(said: unknown): Promise<Decoded> {
-    return this.#decode(this.#typeOf(said), (said as Message).payload);
+  /** Fails with `InvalidMessage` if it is not on offer or does not fit its schema. */
+  accept(said: unknown): Decoded | Promise<Decoded> {
+    const type = this.typeOf(said);
+    return this.decode(type, payloadOf(type, said));
   }
 
   /** Tells that the participant is asked again. */
@@ -75,149 +90,108 @@ export class Stage {
   }
 
   /** A message from outside the agent, or from its own code. */
-  async input(said: unknown, role: Input['role']): Promise<Decoded> {
+  input(said: unknown, role: Input['role']): Decoded | Promise<Decoded> {
     if (!this.run.guard) return this.accept(said);
-    const type = this.#typeOf(said);
-    const { content } = await this.#pass(
-      this.span,
-      (contexts) => contexts.input((said as Message).payload, role),
-      type.name,
-    );
-    return this.#decode(type, content);
+    const type = this.typeOf(said);
+    return this.#passMessage(type, (contexts) => contexts.input(payloadOf(type, said), role));
   }
 
   /** A message that leaves the agent. */
-  async output(said: Decoded): Promise<Decoded> {
-    if (!this.run.guard) return said;
-    const { content } = await this.#pass(this.span, (contexts) => contexts.output(said.json), said.type.name);
-    return this.#decode(said.type, content);
+  output(said: Decoded): Decoded | Promise<Decoded> {
+    return this.run.guard ? this.#passMessage(said.type, (contexts) => contexts.output(said.json)) : said;
   }
 
-  /** Runs a handler as a tool, on a request that the role has received. */
-  async tool(tool: string, request: Decoded, handle: (payload: unknown) => Answer<Message>): Promise<Decoded> {
-    const { guard, observers } = this.run;
-    const id = this.turn.idempotencyKey;
-    const about = { ...this.place, tool };
-    return this.#inSpan(this.span.tool(tool), async (span) => {
-      let args!: object;
-      let type!: MessageType;
-      const execute = async (permitted: unknown): Promise<unknown> => {
-        const { payload } = guard ? await this.#decode(request.type, permitted) : request;
-        this.#hasActed = true;
-        observers.tell({ type: 'tool.called', ...about });
-        const said = await this.call(() => handle(payload), span);
-        type = this.#typeOf(said);
-        return said.payload;
-      };
-      const result = await bracketTool(request.json as unknown, execute, {
-        before: async (given) => {
-          args = guard
-            ? await this.#pass(span, (contexts) => contexts.preToolCall(id, tool, given), request.type.name)
-            : given;
-          return args;
-        },
-        after: async (value) => {
-          observers.tell({ type: 'tool.returned', ...about });
-          return guard
-            ? this.#pass(span, (contexts) => contexts.postToolCall(id, tool, args, value), type.name)
-            : value;
-        },
-        // The error ends the run and reaches no participant, so only its type is judged.
-        afterFailure: async (error) => {
-          const failure = { error: typeOf(error) };
-          observers.tell({ type: 'tool.failed', ...about, ...failure });
-          const build = (contexts: AgentContextBuilder) => contexts.postToolCall(id, tool, args, failure, true);
-          if (guard) await this.#pass(span, build, undefined, forLastWord(this.turn.signal)).catch(ignore);
-          return error;
-        },
-      });
-      return this.#decode(type, result);
+  /** If the step was suspended with its whole message at this point, goes on from there. The speaker is not asked again. */
+  resumeAt(point: 'input' | 'output'): Promise<Decoded> | undefined {
+    const held = this.takeHeld(undefined, point);
+    return held && this.#passMessage(this.typeOf(held), held.paused as PausedEmission);
+  }
+
+  /** The repairs that a model's call had been through when it was suspended. */
+  heldRepairs(action: string | undefined): Json[] {
+    return this.held?.get(action)?.repairs ?? [];
+  }
+
+  /** What is held of this action if it was suspended at this point. It is given once, and restores the step's state. */
+  takeHeld(action: string | undefined, point: InterceptionPoint): HeldStep | undefined {
+    const held = this.held?.get(action);
+    if (held?.paused?.context.interception_point !== point) return undefined;
+    this.held?.delete(action);
+    this.hasActed ||= held.hasActed;
+    for (const label of held.labels) this.labels.add(label);
+    return held;
+  }
+
+  /** The journaled result of a call within this step, which then need not be made again. */
+  recall(action: string): Json | undefined {
+    const entry = this.run.ledger?.recalled.openSteps.get(this.place.position)?.actions.get(action);
+    for (const label of entry?.labels ?? []) this.labels.add(label);
+    return entry?.result;
+  }
+
+  async journal(action: string, result: Json): Promise<void> {
+    await this.run.ledger?.append({
+      type: 'action',
+      position: this.place.position,
+      action,
+      result,
+      labels: this.labelList,
     });
   }
 
-  /** One call of a model. Gives the content of its answer, which may be anything. */
-  async model(model: Model, prompt: ChatMessage[], attempt: number): Promise<Json> {
-    const { guard, observers, budget } = this.run;
-    const about = { ...this.place, model: model.id };
-    const id = `${this.turn.idempotencyKey}-${attempt}`;
-    budget.beginModelCall();
-    return this.#inSpan(this.span.model(model.id, model.provider), async (span) => {
-      const messages = guard
-        ? await this.#pass(span, (contexts) => ({ ...contexts.preModelCall(model.id, prompt), request_id: id }))
-        : prompt;
-      const offer = this.turn.offer.map(({ name, jsonSchema }) => ({ name, schema: jsonSchema }));
-      const request = {
-        messages,
-        offer,
-        idempotencyKey: id,
-        signal: budget.signal,
-      };
-      let content: Json;
-      let usage: { prompt_tokens: number; completion_tokens: number };
-      try {
-        this.#hasActed = true;
-        observers.tell({ type: 'model.called', ...about });
-        const answer = await this.call(() => model.generate(request), span);
-        content = structured(answer.content);
-        usage = {
-          prompt_tokens: tokens(answer.usage?.inputTokens),
-          completion_tokens: tokens(answer.usage?.outputTokens),
-        };
-      } catch (error) {
-        observers.tell({ type: 'model.failed', ...about, error: typeOf(error) });
-        throw error;
-      }
-      const { prompt_tokens: inputTokens, completion_tokens: outputTokens } = usage;
-      budget.tokens += inputTokens + outputTokens;
-      span.set({ [GEN_AI.inputTokens]: inputTokens, [GEN_AI.outputTokens]: outputTokens });
-      observers.tell({ type: 'model.answered', ...about, inputTokens, outputTokens });
-      if (!guard) return content;
-      return (
-        await this.#pass(span, (contexts) => ({ ...contexts.postModelCall(model.id, content), usage, request_id: id }))
-      ).content;
-    });
+  get labelList(): string[] | undefined {
+    return this.labels.size > 0 ? [...this.labels] : undefined;
   }
 
   /** A schema may be asynchronous, and slow. */
-  #decode(type: MessageType, payload: unknown): Decoded | Promise<Decoded> {
+  decode(type: MessageType, payload: unknown): Decoded | Promise<Decoded> {
     return this.run.budget.race(decode(type, payload));
   }
 
-  #typeOf(said: unknown): MessageType {
-    const { offer } = this.turn;
-    const type = isObject(said) && offer.find(({ name }) => name === said.message);
+  /** Throws `InvalidMessage`. */
+  typeOf(said: unknown): MessageType {
+    const type = isObject(said) && this.offer.find(({ name }) => name === said.message);
     if (type) return type;
-    throw new InvalidMessage(`the message must be ${offer.map(({ name }) => name).join(' or ')}`);
+    throw new InvalidMessage(`the message must be ${this.offer.map(({ name }) => name).join(' or ')}`);
   }
 
-  async #inSpan<Result>(span: SessionSpan, work: (span: SessionSpan) => Promise<Result>): Promise<Result> {
-    try {
-      return await work(span);
-    } catch (error) {
-      span.fail(error);
-      throw error;
-    } finally {
-      span.end();
-    }
-  }
-
-  async #pass<Target>(
-    span: SessionSpan,
-    build: (contexts: AgentContextBuilder) => Context<InterceptionPoint, Target>,
-    message?: string,
-    signal = this.turn.signal,
-  ): Promise<Target> {
+  /** Emits a new context, or goes on with a paused emission, and gives the target that passed. The run must have a guard. */
+  async pass<Target>(source: Build<Target> | PausedEmission, emission: StepEmission = {}): Promise<Target> {
     const guard = this.run.guard as Guard;
-    const context = build(guard.contexts);
-    const about = { ...this.place, ...(message && { message }), source_labels: [...this.seat.labels] };
+    const { span = this.span, message, action, isAgentTool, lastWord, repairs } = emission;
+    const { position } = this.place;
+    const resumes = typeof source === 'function' ? undefined : source;
+    const context = typeof source === 'function' ? source(guard.contexts) : guard.renewed(source);
+    const isBefore = context.interception_point.startsWith('pre_');
+    const hold = (paused: () => PausedEmission): HeldStep | undefined => {
+      const state = { message, labels: [...this.labels], hasActed: this.hasActed, repairs };
+      if (!isBefore) return { ...state, paused: paused() };
+      return repairs?.length ? state : undefined;
+    };
+    // Within an agent's step, what one tool has given is a source of the next call.
+    const sources = this.labels.size > 0 && action ? new Set([...this.seat.labels, ...this.labels]) : this.seat.labels;
     const passage = {
-      position: this.place.position,
-      about,
-      hasActed: this.#hasActed && !context.interception_point.startsWith('pre_'),
-      signal,
+      occasion: lastWord ? undefined : { position, action, message, hold },
+      resumes,
+      about: { ...this.place, ...(message && { message }), source_labels: [...sources] },
+      actedAt: this.hasActed && !isBefore && !isAgentTool ? position : undefined,
+      signal: lastWord ?? this.run.budget.signal,
     };
     const { target, labels } = await span.within(() => guard.pass(context, passage));
     for (const label of labels) this.labels.add(label);
-    return target;
+    return target as Target;
+  }
+
+  async #passMessage(type: MessageType, source: Build<{ content: unknown }> | PausedEmission): Promise<Decoded> {
+    const { content } = await this.pass(source, { message: type.name });
+    return this.decode(type, content);
+  }
+
+  #newTurn(): Turn {
+    const { sessionId, protocolId, budget } = this.run;
+    const { position, from, to } = this.place;
+    const idempotencyKey = hash('sha256', `${protocolId} ${position} ${sessionId}`).slice(0, 32);
+    const { offer, seat } = this;
+    return { position, from, to, sessionId, idempotencyKey, offer, history: seat.history, signal: budget.signal };
   }
 }

@@ -1,12 +1,14 @@
-import { JournalError } from '../journal/journal.js';
-import type { Ledger } from '../journal/ledger.js';
+import { ApprovalPending } from '../intercept/errors.js';
+import { JournalError } from '../journal/errors.js';
 import type { Branch, Exchange, Step } from '../protocol/steps.js';
 import { SESSION } from '../record/semconv.js';
 import { isError, typeOf } from '../support/errors.js';
 import type { SessionSpan } from '../tracing/session-spans.js';
 import type { StepPlace } from '../tracing/signals.js';
+import { allOrWaiting } from './concurrent.js';
 import type { Decoded } from './decode.js';
 import { InvalidMessage, SessionError } from './errors.js';
+import { isRefusal } from './guard.js';
 import type { Participant } from './participant.js';
 import { Seat } from './seat.js';
 import { Stage, type Surroundings } from './stage.js';
@@ -29,7 +31,6 @@ export class Walk {
   constructor(
     private readonly run: Surroundings,
     private readonly cast: ReadonlyMap<string, Participant>,
-    private readonly ledger: Ledger | undefined,
     /** The journal's decisions, decoded, by position. */
     private readonly recalled: ReadonlyMap<string, Decoded>,
     private readonly span: SessionSpan,
@@ -71,25 +72,22 @@ export class Walk {
     return false;
   }
 
-  /** The transcript has one branch after the other, so it does not depend on timing. One failure stops them all. */
+  /** The transcript has one branch after the other, so it does not depend on timing. */
   async #parallel(branches: readonly (readonly Step[])[], position: string, isFinal: boolean): Promise<Envelope[]> {
-    const { budget } = this.run;
-    const tracks = branches.map((steps, index) =>
-      this.#track(steps, `${position}.${index}.`, isFinal).catch((error) => void budget.stop(error)),
-    );
-    const transcripts = await Promise.all(tracks);
-    if (transcripts.includes(undefined)) throw budget.signal.reason;
-    return transcripts.flat() as Envelope[];
+    const tracks = branches.map((steps, index) => this.#track(steps, `${position}.${index}.`, isFinal));
+    return (await allOrWaiting(tracks, this.run.budget)).flat();
   }
 
   #recall(step: Exchange, place: StepPlace, track: Track): Branch | undefined {
     const decoded = this.recalled.get(place.position);
-    const entry = decoded && this.ledger?.recalled.decisions.get(place.position);
+    const entry = decoded && this.run.ledger?.recalled.decisions.get(place.position);
     if (!decoded || !entry) return undefined;
     this.run.budget.signal.throwIfAborted();
     const branch = branchOf(step, decoded);
     if (!branch)
-      throw new JournalError(`${this.ledger?.place}, line ${entry.line}: step ${place.position} has no such message`);
+      throw new JournalError(
+        `${this.run.ledger?.place}, line ${entry.line}: step ${place.position} has no such message`,
+      );
     this.#deliver(place, decoded, entry.labels, track);
     if (this.span.isRecording) {
       const span = this.span.step(place, this.cast.get(place.from)?.kind === 'model', true);
@@ -102,43 +100,67 @@ export class Walk {
   }
 
   async #live(step: Exchange, place: StepPlace, track: Track, isLast: boolean): Promise<Branch> {
-    const { budget, observers } = this.run;
-    const [speaker, hearer] = [this.cast.get(place.from), this.cast.get(place.to)] as [Participant, Participant];
-    const denial = this.ledger?.recalled.denials.get(place.position);
-    if (denial) {
-      const cause = `its result was denied in an earlier run (${denial.reason ?? 'no reason given'})`;
-      throw new SessionError(`step ${place.position} may not run again: ${cause}. Start a new session`);
-    }
+    const { budget, observers, ledger, approvals, guard } = this.run;
+    const { position, from, to } = place;
+    const speaker = this.cast.get(from) as Participant;
+    const hearer = this.cast.get(to) as Participant;
+    this.#checkMayRun(position);
     budget.beginStep();
     const span = this.span.step(place, speaker.kind === 'model', false);
     if (observers.exist) observers.tell({ type: 'step.started', ...place });
     try {
-      const stage = new Stage(
-        this.run,
-        place,
-        this.#seat(place.from),
-        step.branches.map(({ type }) => type),
-        span,
-      );
-      let said = await speaker.speak(stage);
+      const held = approvals?.hasRequests(position) ? await approvals.held(position) : undefined;
+      const offer = step.branches.map(({ type }) => type);
+      const stage = new Stage(this.run, place, this.#seat(from), offer, span, held);
+      const resumedOutput = held && stage.resumeAt('output');
+      const speaking = resumedOutput ?? (held && stage.resumeAt('input')) ?? speaker.speak(stage);
+      let said = 'then' in speaking ? await speaking : speaking;
       const branch = branchOf(step, said) as Branch;
-      if (hearer.kind === 'outside' || (isLast && branch.steps.length === 0)) said = await stage.output(said);
-      const [message, labels] = [said.type.name, stage.labels.size > 0 ? [...stage.labels] : undefined];
-      await this.ledger?.append({ type: 'decision', ...place, message, payload: said.json, labels });
+      const isOutput = hearer.kind === 'outside' || (isLast && branch.steps.length === 0);
+      if (guard && isOutput && !resumedOutput) said = await stage.output(said);
+      const message = said.type.name;
+      const labels = stage.labelList;
+      const written = ledger?.append({ type: 'decision', position, from, to, message, payload: said.json, labels });
+      if (written) await written;
       const envelope = this.#deliver(place, said, labels, track);
-      span.set({ [SESSION.message]: message });
+      if (span.isRecording) span.set({ [SESSION.message]: message });
       if (observers.exist) observers.tell({ type: 'step.delivered', ...place, message }, said.json);
       if (hearer.hear) await stage.call(() => hearer.hear?.(envelope));
+      if (approvals?.hasRequests(position)) await approvals.release(position);
       return branch;
     } catch (error) {
-      if (isError(error, InvalidMessage) && error !== budget.signal.reason)
-        error.message = `step ${place.position}, by ${place.from}: ${error.message}`;
       span.fail(error);
-      observers.tell({ type: 'step.failed', ...place, error: typeOf(error) });
+      await this.#onFailure(place, error);
       throw error;
     } finally {
       span.end();
     }
+  }
+
+  /** Throws `SessionError`. */
+  #checkMayRun(position: string): void {
+    const { ledger, guard } = this.run;
+    const denial = ledger?.recalled.denials.get(position);
+    if (denial) {
+      const cause = `its result was denied in an earlier run (${denial.reason ?? 'no reason given'})`;
+      throw new SessionError(`step ${position} may not run again: ${cause}. Start a new session`);
+    }
+    // Otherwise a worker that lacks its emitter would run what an approver has not allowed.
+    if (!guard && this.run.approvals?.hasRequests(position))
+      throw new SessionError(`step ${position} has asked for an approval, so the session needs its emitter`);
+  }
+
+  async #onFailure(place: StepPlace, error: unknown): Promise<void> {
+    const { budget, observers, approvals } = this.run;
+    if (isError(error, ApprovalPending)) {
+      observers.tell({ type: 'step.waiting', ...place, approvals: [...error.ids] });
+      return;
+    }
+    observers.tell({ type: 'step.failed', ...place, error: typeOf(error) });
+    if (error === budget.signal.reason) return;
+    if (isError(error, InvalidMessage)) error.message = `step ${place.position}, by ${place.from}: ${error.message}`;
+    // What the step holds would only fail again.
+    if (isError(error, InvalidMessage) || isRefusal(error)) await approvals?.release(place.position);
   }
 
   #deliver({ position, from, to }: StepPlace, decoded: Decoded, labels: string[] | undefined, track: Track): Envelope {

@@ -72,8 +72,14 @@ export async function allEnded(writes: unknown[]): Promise<void> {
  * Durably puts `text` at `path`, whole or not at all, by way of the file `draft` on the same disk.
  * It takes its place only once `ready` has resolved.
  */
-export async function replaceFile(path: string, text: string, draft: string, ready?: Promise<unknown>): Promise<void> {
-  await allEnded([writeAndSync(draft, text, 'w'), ready]);
+export async function replaceFile(
+  path: string,
+  text: string,
+  draft: string,
+  ready?: Promise<unknown>,
+  mode?: number,
+): Promise<void> {
+  await allEnded([writeAndSync(draft, text, 'w', mode), ready]);
   await rename(draft, path);
   await syncDirectory(dirname(path));
 }

@@ -18,6 +18,7 @@ export class Observers {
     for (const tracer of this.tracers) {
       const signal: Signal = { ...body, session: this.session, at: now() };
       if (signal.type === 'verdict') signal.record = structuredClone(signal.record);
+      if (signal.type === 'step.waiting') signal.approvals = [...signal.approvals];
       try {
         if ('message' in signal && tracer.redact) {
           const { message, from, to } = signal;

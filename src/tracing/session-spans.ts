@@ -12,11 +12,12 @@ import {
   trace,
 } from '@opentelemetry/api';
 import { parseTraceParent } from '@opentelemetry/core';
+import { ApprovalPending } from '../intercept/errors.js';
 import { GEN_AI, SESSION, spanName } from '../record/semconv.js';
 import { cutId } from '../record/text.js';
 import { traceOf } from '../record/trace.js';
 import type { TraceIds } from '../record/types.js';
-import { typeOf } from '../support/errors.js';
+import { isError, typeOf } from '../support/errors.js';
 import type { StepPlace } from './signals.js';
 
 /**
@@ -110,12 +111,25 @@ export class SessionSpan {
     return context.with(this.#context, work);
   }
 
+  /** Ends the span when `work` has settled. */
+  async around<Result>(work: (span: SessionSpan) => Promise<Result>): Promise<Result> {
+    try {
+      return await work(this);
+    } catch (error) {
+      this.fail(error);
+      throw error;
+    } finally {
+      this.end();
+    }
+  }
+
   set(attributes: Attributes): void {
     this.#span?.setAttributes(attributes);
   }
 
+  /** A wait for an approver is no failure. */
   fail(error: unknown): void {
-    this.failAs(typeOf(error));
+    if (!isError(error, ApprovalPending)) this.failAs(typeOf(error));
   }
 
   failAs(errorType: string): void {

@@ -13,7 +13,7 @@ export type SignalBody =
   | { type: 'session.started'; protocol: string; run: number }
   | {
       type: 'session.ended';
-      outcome: 'completed' | 'error' | 'cancelled';
+      outcome: 'completed' | 'error' | 'cancelled' | 'waiting';
       error?: string;
       steps: number;
       tokens: number;
@@ -23,6 +23,7 @@ export type SignalBody =
       (
         | { type: 'step.started' }
         | { type: 'step.delivered' | 'step.recalled'; message: string; payload?: unknown }
+        | { type: 'step.waiting'; approvals: string[] }
         | { type: 'step.failed'; error: string }
         | { type: 'model.called'; model: string }
         | { type: 'model.answered'; model: string; inputTokens: number; outputTokens: number }

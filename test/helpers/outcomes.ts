@@ -22,7 +22,9 @@ const entry = (verdict, more) =>
 /** Each is also what the later ones would match, where it can be, since the first match wins. */
 export const EVERY_OUTCOME = {
   observed: entry({ decision: 'deny', reason: 'host_error:interceptor_failed' }, { mode: 'evaluate_only' }),
-  error: entry({ decision: 'deny', reason: 'host_error:approval_unresolved' }, { resolved_by: 'rejection' }),
+  waiting: entry({ decision: 'deny', reason: 'host_error:approval_unresolved' }, { resolved_by: 'rejection' }),
+  error: entry({ decision: 'deny', reason: 'host_error:approval_resolver_failed' }, { resolved_by: 'rejection' }),
+  expired: entry({ decision: 'deny', reason: 'approval_expired' }, { resolved_by: 'rejection' }),
   rejected: entry({ decision: 'deny', reason: 'no' }, { resolved_by: 'rejection' }),
   denied: entry({ decision: 'deny', reason: 'no', message: 'not there' }, { resolved_by: 'approval' }),
   transformed: entry({ decision: 'transform', transform: { path: '$target.a' } }, { resolved_by: 'approval' }),

@@ -102,8 +102,8 @@ describe('JsonlJournal', () => {
     ],
     [
       'a newer format',
-      (text) => text.replace('"version":1', '"version":2'),
-      'journal format version 2, and this release reads up to 1',
+      (text) => text.replace('"version":2', '"version":3'),
+      'journal format version 3, and this release reads up to 2',
     ],
   ])('%s is named, quotes no payload and changes nothing', async (_, spoil, words) => {
     const { path, text } = await finished();

@@ -1,3 +1,4 @@
+import { judgementOf } from '../../record/outcome.js';
 import { shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
@@ -29,7 +30,7 @@ h1{margin:0}h2{margin:28px 0 8px;font-size:18px}td,p,summary{overflow-wrap:anywh
 th,td{text-align:left;padding:4px 12px 4px 0;border-bottom:1px solid #e1e5ea}th{color:#5b6675;font-weight:600}
 svg{width:100%}rect{fill:var(--colour)}text{font-size:12px;fill:#5b6675}summary{cursor:pointer;padding:3px 0}
 i{display:inline-block;width:10px;height:10px;margin-right:3px;background:var(--colour)}
-.o0{--colour:#b4c0cc}.o1{--colour:#1f6fc5}.o2{--colour:#c62828}.o3{--colour:#eda02b}.o4{--colour:#7cc4ea}.o5{--colour:#6a3fa0}`;
+.o0{--colour:#b4c0cc}.o1{--colour:#1f6fc5}.o2{--colour:#c62828}.o3{--colour:#eda02b}.o4{--colour:#7cc4ea}.o5{--colour:#6a3fa0}.o6{--colour:#2e9c8a}`;
 
 const number = (value: number): string => value.toLocaleString('en-US');
 const time = (ms: number): string => new Date(ms).toISOString().slice(0, 19).replace('T', ' ');
@@ -82,7 +83,7 @@ function sections(holds: Hold[], { summary, period, due }: NonNullable<Report['c
   const { total, approvals } = summary;
   const approvalRows = approvals.first.map((entry) => {
     const { record, facts } = entry;
-    return [time(timeOf(entry)), record.session_id, facts.tool, record.resolved_by, facts.approver, outcomeOf(entry)];
+    return [time(timeOf(entry)), record.session_id, facts.tool, facts.approval, facts.approver, judgementOf(record)];
   });
   const holdRows = holds.map((hold) => [hold.id, hold.placedAt, scopeText(hold.scope), hold.reason]);
   const dueRows = due.map(({ segment, heldBy }) => [
@@ -99,7 +100,7 @@ ${chart(summary.bars)}
 <h2>Top reasons</h2>${top('Reason', summary.reasons)}
 <h2>Top tools</h2>${top('Tool', summary.tools)}
 ${summary.shadows.size > 0 && html`<h2>Shadow policies</h2>${top('Policy', summary.shadows, ['Shadow deny', 'Shadow transform'])}`}
-<h2>Approvals</h2>${table(['Time', 'Session', 'Tool', 'Resolved by', 'Approver', 'Outcome'], approvalRows)}
+<h2>Approvals</h2>${table(['Time', 'Session', 'Tool', 'Request', 'Approver', 'Outcome'], approvalRows)}
 ${shown(approvals.first, approvals.count)}
 <h2>Session timelines</h2><p class="quiet">The first sessions with a deny or an approval, then others. Give --session for any one.</p>
 ${summary.timelines.map(timeline)}

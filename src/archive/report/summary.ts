@@ -8,7 +8,15 @@ import type { Archive, Hold } from '../archive.js';
 import { type Row, timeSpanOf } from '../block-index.js';
 import { blocksOf, search } from '../blocks.js';
 
-export const OUTCOMES = ['Allowed', 'Transformed', 'Denied', 'Shadow deny', 'Shadow transform', 'Host error'] as const;
+export const OUTCOMES = [
+  'Allowed',
+  'Transformed',
+  'Denied',
+  'Shadow deny',
+  'Shadow transform',
+  'Host error',
+  'Waiting',
+] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 export type Counts = Record<Outcome, number>;
 
@@ -37,6 +45,7 @@ const shadowOutcome = ({ decision }: ShadowVerdict): Outcome =>
 export function outcomeOf({ record }: Entry): Outcome {
   const [judgement, isEnforced] = [judgementOf(record), record.mode === 'enforce'];
   if (judgement === 'error') return 'Host error';
+  if (judgement === 'waiting') return 'Waiting';
   if (judgement === 'allowed' || judgement === 'approved') {
     const [shadow] = shadowVerdictsOf(record);
     return shadow ? shadowOutcome(shadow) : 'Allowed';
@@ -106,7 +115,7 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
       for (const shadow of shadowVerdicts) tally(shadows, shadow.policy || '(no name)', shadowOutcome(shadow));
       // The reason of a shadow policy must not be counted under what another policy enforced.
       const shadowReason = record.verdict.decision === 'allow' ? shadowVerdicts[0]?.reason : undefined;
-      tally(reasons, shadowReason ?? record.verdict.reason, outcome);
+      if (outcome !== 'Waiting') tally(reasons, shadowReason ?? record.verdict.reason, outcome);
       tally(tools, facts.tool, outcome);
       if (record.resolved_by && approvals.count++ < MOST.approvals) approvals.first.push(entry);
       const sessions =

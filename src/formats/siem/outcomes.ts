@@ -21,7 +21,9 @@ const row = (action: [number, string], disposition: [number, string], severity: 
 
 export const OUTCOMES: Record<Outcome, Row> = {
   observed: row([3, 'Observed'], [17, 'Logged'], 1, 'info'),
+  waiting: row([99, 'Waiting'], [99, 'Waiting'], 1, 'info'),
   error: row([2, 'Denied'], [27, 'Error'], 3, 'denied'),
+  expired: row([2, 'Denied'], [99, 'Expired'], 2, 'denied'),
   rejected: row([2, 'Denied'], [25, 'Rejected'], 2, 'denied'),
   denied: row([2, 'Denied'], [2, 'Blocked'], 2, 'denied'),
   transformed: row([4, 'Modified'], [11, 'Corrected'], 1, 'allowed', 'change'),

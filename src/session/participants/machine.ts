@@ -1,6 +1,7 @@
 import type { Duties } from '../../protocol/duties.js';
 import { type Message, ProtocolError } from '../../protocol/message.js';
 import type { Decoded } from '../decode.js';
+import { callHandler } from '../handler-call.js';
 import type { Participant } from '../participant.js';
 import type { Stage } from '../stage.js';
 import type { Answer, Turn } from '../turn.js';
@@ -40,7 +41,8 @@ export class Machine<Heard extends Message = Message, Said extends Message = any
   speak(stage: Stage): Promise<Decoded> {
     const request = stage.seat.latestHeard as Decoded;
     const { name } = request.type;
-    return stage.tool(
+    return callHandler(
+      stage,
       `${stage.seat.role}.${name}`,
       request,
       (payload) => this.#handlers.get(name)?.(payload, stage.turn) as Answer<Message>,

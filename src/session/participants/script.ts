@@ -22,11 +22,11 @@ export class Script<Said extends Message = Message> implements Participant<Messa
     return [];
   }
 
-  speak(stage: Stage): Promise<Decoded> {
+  speak(stage: Stage): Decoded | Promise<Decoded> {
     const { role, spoken } = stage.seat;
     const line = this.#lines[spoken];
     if (!line)
-      throw new SessionError(`step ${stage.turn.position}: the script of ${role} has no more than ${spoken} lines`);
+      throw new SessionError(`step ${stage.place.position}: the script of ${role} has no more than ${spoken} lines`);
     return stage.input(line, 'user');
   }
 }

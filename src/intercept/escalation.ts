@@ -1,0 +1,100 @@
+/** Between an emission that needs an approval and a host whose run can wait for one. */
+import { cloneJson, type JsonObject } from '../record/json.js';
+import { WAITING_REASON } from '../record/outcome.js';
+import { type ApprovalRequest, type ApprovalSeam, askResolver, type Consultation, requestFor } from './approval.js';
+import type { CheckedVerdict } from './checked-verdict.js';
+import type { Snapshot } from './snapshot.js';
+import type { Verdict } from './verdict.js';
+
+/** The member of an escalation's `approval` with which a policy says how long its request may wait. */
+export const EXPIRY_MEMBER = 'expires_in_ms';
+/** A hundred years. It stands for "never", and is still a date. */
+const LONGEST_WAIT_MS = 100 * 365 * 86_400_000;
+
+/**
+ * An emission that has stopped at an approval, as JSON. It has the context only as the transforms so far have left it.
+ * So what a policy has redacted is never stored, and those policies are not asked again about what they have changed.
+ */
+export interface PausedEmission {
+  context: JsonObject;
+  /** The names of the registered interceptors. If they have changed, the verdicts below no longer apply. */
+  interceptors: (string | null)[];
+  verdicts: CheckedVerdict[];
+  /** The approvals that it has been given already. */
+  consultations: Consultation[];
+}
+
+/** The host's side of a consultation. It may keep the request, and answer it in a later run. */
+export interface ApprovalDesk {
+  /** The earlier attempt that this emission goes on from. */
+  readonly resumes?: PausedEmission;
+  /** Whether the action needs an answer although every interceptor has permitted it. */
+  isRequired?(subject: () => JsonObject): boolean;
+  /** If this rejects, the action is denied. */
+  consult(escalation: Escalation): Promise<Consultation>;
+}
+
+export const isWaiting = ({ verdict }: Consultation): boolean => verdict.recorded.reason === WAITING_REASON;
+
+/** What an action is, without anything that changes between two attempts at it. */
+export function subjectOf({ context, target }: Snapshot): JsonObject {
+  return {
+    point: context.interception_point,
+    tool: 'tool_call' in context ? (context.tool_call?.name ?? null) : null,
+    model: 'model' in context ? (context.model?.id ?? null) : null,
+    target,
+  };
+}
+
+/** A checked verdict as JSON that gives the same verdict when it is checked again. */
+export function writtenOut({ recorded, replacement }: CheckedVerdict): Verdict {
+  const transform = recorded.transform && { ...recorded.transform, value: replacement?.value };
+  return cloneJson({ ...recorded, ...(transform && { transform }) });
+}
+
+/** A deny that an approver may lift. */
+export class Escalation {
+  constructor(
+    private readonly seam: ApprovalSeam,
+    private readonly snapshot: Snapshot,
+    private readonly deny: CheckedVerdict,
+    /** The index of the interceptor that asks. */
+    private readonly askedBy: number | null,
+    private readonly signal: AbortSignal | undefined,
+    /** No interceptor asks, and the desk itself has required the approval. */
+    readonly isRequiredByDesk: boolean,
+    readonly pause: () => PausedEmission,
+  ) {}
+
+  get hasResolver(): boolean {
+    return this.seam.resolver !== undefined;
+  }
+
+  get subject(): JsonObject {
+    return subjectOf(this.snapshot);
+  }
+
+  /** The subject, with who asks and why. An answer serves for one question alone. */
+  get question(): JsonObject {
+    return { ...this.subject, interceptor: this.askedBy, reason: this.deny.recorded.reason ?? null };
+  }
+
+  /** When a request that is made now expires, in RFC 3339. */
+  expiry(): string {
+    const asked = this.deny.approval?.[EXPIRY_MEMBER];
+    const waitMs = typeof asked === 'number' && asked >= 0 ? asked : this.seam.expiryMs;
+    return new Date(Date.now() + Math.min(waitMs, LONGEST_WAIT_MS)).toISOString();
+  }
+
+  /** What the approver sees. Throws what the redactor throws. */
+  request(): ApprovalRequest {
+    return requestFor(this.seam, this.snapshot, this.deny);
+  }
+
+  /** Never rejects. With no resolver, the answer is `unresolved`. `stop` ends the wait early. */
+  async askResolver(id?: string, stop?: AbortSignal): Promise<Consultation> {
+    const signal = stop && this.signal ? AbortSignal.any([stop, this.signal]) : (stop ?? this.signal);
+    const request = (): ApprovalRequest => (id === undefined ? this.request() : { id, ...this.request() });
+    return { ...(await askResolver(this.seam, request, signal)), id };
+  }
+}
