@@ -1,17 +1,16 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AgentContextBuilder } from '../intercept/builder.js';
+import { hostError } from '../intercept/checked-verdict.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
-import { type EmitOptions, type HostDenial, LAST_WORD_MS } from '../intercept/emission.js';
-import { AuditUnavailable, InterceptionBlocked } from '../intercept/errors.js';
-import { bracketTool } from '../intercept/tool-bracket.js';
+import type { EmitOptions, HostDenial } from '../intercept/emission.js';
+import type { ApprovalDesk } from '../intercept/escalation.js';
 import { isObject } from '../record/json.js';
-import type { Facts, InterceptionPoint, TraceIds } from '../record/types.js';
-import { TimedOut, unlessAborted, within } from '../support/deadline.js';
-import { isError } from '../support/errors.js';
-import { JsonView } from './json-view.js';
+import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import { factsFor, GuardedToolCall, type ToolOptions } from './guarded-tool-call.js';
 import type { GuardOptions } from './options.js';
 import { RunSession, type SessionSettings } from './run-session.js';
+import { misshapen } from './stops.js';
 import { StreamGate, type StreamOptions } from './streaming/stream-gate.js';
-import { type ErrorView, messageOnly } from './tool-error.js';
 
 export interface Response {
   content: unknown;
@@ -19,50 +18,10 @@ export interface Response {
   finish_reason: string;
 }
 
-/** In the trail, stands for a name that no tool has. A model or a client made that up, so it is a payload. */
-export const UNKNOWN_TOOL = '(unknown)';
-const factsFor = (isUnknown?: boolean): Facts | undefined => (isUnknown ? { tool: UNKNOWN_TOOL } : undefined);
-
-export interface ToolOptions<Result> {
-  signal?: AbortSignal;
-  /** Interceptors still see its name. */
-  isUnknown?: boolean;
-  /** For a framework whose tools report a failure in their result. */
-  isFailure?(result: Result): boolean;
-  /** @internal By default, only the message of an error is judged and handed on. */
-  errors?: ErrorView;
-}
-
-/** Whether the guard stopped an action, as opposed to the action failing. */
-export const isStop = (error: unknown): error is Error =>
-  isError(error, InterceptionBlocked) || isError(error, AuditUnavailable);
-
-/** For a verdict that permits, but whose transform left a shape that the framework cannot take. */
-export const misshapen = (point: InterceptionPoint, shape: string): TypeError =>
-  new TypeError(`a transform at ${point} must leave ${shape}`);
-
 /** What has come since the model last spoke. Words that the caller begins the model's answer with do not count. */
 export function newMessages<Message>(messages: Message[], isOld: (message: Message) => boolean): Message[] {
   const given = messages.slice(0, messages.findLastIndex((message) => !isOld(message)) + 1);
   return given.slice(given.findLastIndex(isOld) + 1);
-}
-
-/** Settles as the tool does. If it has not done so soon after an abort, this rejects, so that the session can end. */
-function unlessStuck<Result>(result: PromiseLike<Result> | Result, signal: AbortSignal): Promise<Result> {
-  return unlessAborted(result, signal).catch(async (error) => {
-    if (!signal.aborted) throw error;
-    return within(result, LAST_WORD_MS).catch((later) => Promise.reject(isError(later, TimedOut) ? error : later));
-  });
-}
-
-/** Emits a context of a framework's values, and gives what passed as such values. */
-async function pass<Target>(
-  session: RunSession,
-  built: Envelope<InterceptionPoint, Target>,
-  { signal, facts, denial }: EmitOptions,
-): Promise<Target> {
-  const view = new JsonView(built.target);
-  return view.restore(await session.emit(built, { signal, reader: view, facts, denial }));
 }
 
 /**
@@ -71,9 +30,13 @@ async function pass<Target>(
  * run has ended, as when it tries a failed call again, that is a new session.
  */
 export class GuardedRun {
+  /** @internal Whether something that a resolver throws is the framework's way to suspend a run. */
+  isSuspension: ((thrown: unknown) => boolean) | undefined;
   readonly #settings: SessionSettings;
   #session: RunSession | undefined;
   #tools: readonly string[] = [];
+  /** The calls that have their verdict, and that the framework has yet to run. */
+  readonly #judged = new Set<GuardedToolCall>();
 
   /** `trace` is for a run whose caller's trace may be known to no tracer. */
   constructor(options: GuardOptions, framework: string, trace?: TraceIds) {
@@ -100,7 +63,7 @@ export class GuardedRun {
     messages: Message[],
     signal?: AbortSignal,
   ): Promise<Message[]> {
-    const passed = await this.#pass((contexts) => contexts.preModelCall(model, messages), { signal });
+    const passed = await this.#passUnlessSuspended((contexts) => contexts.preModelCall(model, messages), signal);
     if (Array.isArray(passed) && passed.every((message) => typeof message?.role === 'string')) return passed;
     throw misshapen('pre_model_call', 'a list of messages, each with a role');
   }
@@ -125,35 +88,43 @@ export class GuardedRun {
 
   /** Runs the tool if its call passes. What it throws is judged too. */
   tool<Args, Result>(
-    { id, name, args }: ToolCall<Args>,
+    call: ToolCall<Args>,
     execute: (args: Args) => PromiseLike<Result> | Result,
-    { signal, isUnknown, isFailure, errors = messageOnly }: ToolOptions<Result> = {},
+    options: ToolOptions<Result> = {},
   ): Promise<Result> {
-    const facts = factsFor(isUnknown);
-    return this.#inSession(signal, (session) => {
-      let judgedArgs: object;
-      const judge = async <Value>(value: Value, failed: boolean): Promise<Value> => {
-        const built = session.contexts.postToolCall(id, name, judgedArgs, value, failed);
-        const passed = await pass(session, built, { signal, facts });
-        return passed === null && value === undefined ? value : passed;
-      };
-      const perform = signal ? (permitted: Args) => unlessStuck(execute(permitted), signal) : execute;
-      return bracketTool(args, perform, {
-        async before(given) {
-          const view = new JsonView(given);
-          const built = session.contexts.preToolCall(id, name, given);
-          const json = await session.emit(built, { signal, reader: view, facts });
-          if (!isObject(json)) throw misshapen('pre_tool_call', 'the arguments as an object');
-          judgedArgs = json;
-          return view.restore(json);
-        },
-        after: (result) => judge(result, isFailure?.(result) ?? false),
-        async afterFailure(error) {
-          const shown = errors.show(error);
-          return errors.restore(error, await judge(shown, true), shown);
-        },
-      });
+    return this.#inSession(options.signal, (session) => {
+      const guarded = this.#takeJudged(call, session) ?? new GuardedToolCall(session, call, options);
+      return guarded.run(execute, options);
     });
+  }
+
+  /**
+   * @internal For a framework that asks before it runs a tool whether to suspend. That takes the call's verdict, so
+   * `pre_tool_call` is emitted here, and `tool` goes on from it.
+   */
+  mustWait(call: ToolCall<unknown>, options: ToolOptions<never>): Promise<boolean> {
+    return this.#inSession(options.signal, async (session) => {
+      const guarded = new GuardedToolCall(session, call, options);
+      const state = await guarded.judge();
+      // Only a deny spares the person whom the application asks.
+      if (state === 'waiting' || (options.approval?.isRequired && state !== 'denied' && !guarded.isApproved))
+        return true;
+      this.#judged.add(guarded);
+      if (state === 'permitted') session.owed.add(guarded.closeUnrun);
+      return false;
+    });
+  }
+
+  /** @internal Emits `pre_tool_call` alone, for a call that waits, is refused, or runs where we cannot see. Gives whether it may run. */
+  judgeOnly(call: ToolCall<unknown>, options: ToolOptions<never>): Promise<boolean> {
+    return this.#inSession(options.signal, async (session) => {
+      return (await new GuardedToolCall(session, call, options).judge()) === 'permitted';
+    });
+  }
+
+  /** @internal */
+  get enforces(): boolean {
+    return this.#settings.options.emitter.enforces !== false;
   }
 
   /** Records a deny of a call that the adapter cannot guard, and rejects, unless the emitter only evaluates. */
@@ -200,6 +171,18 @@ export class GuardedRun {
     }
   }
 
+  /** A shell's action comes to its tool without the id of its call, so a call is known by its name and arguments. */
+  #takeJudged({ id, name, args }: ToolCall<unknown>, session: RunSession): GuardedToolCall | undefined {
+    if (this.#judged.size === 0) return undefined;
+    const alike = [...this.#judged].filter(({ call }) => call.name === name && isDeepStrictEqual(call.args, args));
+    const judged = alike.find(({ call }) => call.id === id) ?? alike[0];
+    if (!judged) return undefined;
+    this.#judged.delete(judged);
+    const wasPermitted = judged.session.owed.delete(judged.closeUnrun);
+    // A session that has ended has closed its permitted calls. Its denies still hold.
+    return wasPermitted && judged.session !== session ? undefined : judged;
+  }
+
   #inSession<Result>(
     signal: AbortSignal | undefined,
     work: (session: RunSession) => PromiseLike<Result>,
@@ -215,7 +198,26 @@ export class GuardedRun {
     build: (contexts: AgentContextBuilder) => Envelope<InterceptionPoint, Target>,
     options: EmitOptions,
   ): Promise<Target> {
-    return this.#inSession(options.signal, (session) => pass(session, build(session.contexts), options));
+    return this.#inSession(options.signal, (session) => session.pass(build(session.contexts), options));
+  }
+
+  /** A resolver may suspend the framework's run by what it throws. The action has not begun, so it is judged again later. */
+  async #passUnlessSuspended<Target>(
+    build: (contexts: AgentContextBuilder) => Envelope<InterceptionPoint, Target>,
+    signal: AbortSignal | undefined,
+  ): Promise<Target> {
+    const { isSuspension } = this;
+    if (!isSuspension) return this.#pass(build, { signal });
+    let suspension: unknown;
+    const consult: ApprovalDesk['consult'] = async (escalation) => {
+      const asked = await escalation.askResolver();
+      if (!isSuspension(asked.thrown)) return asked;
+      suspension = asked.thrown;
+      return { verdict: hostError('approval_unresolved') };
+    };
+    return this.#pass(build, { signal, desk: { needsResolver: true, consult } }).catch((error) => {
+      throw suspension ?? error;
+    });
   }
 
   async #response(model: string, response: Response, options: EmitOptions): Promise<Response> {

@@ -6,6 +6,7 @@ import { type EmitOptions, forLastWord } from '../intercept/emission.js';
 import type { JsonObject } from '../record/json.js';
 import type { InterceptionPoint, TraceIds } from '../record/types.js';
 import { ignore } from '../support/errors.js';
+import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
 
 export interface SessionSettings {
@@ -20,6 +21,8 @@ export interface SessionSettings {
 /** The emissions of one session. It keeps `agent_startup` first, and `agent_shutdown` after all that is under way. */
 export class RunSession {
   readonly contexts: AgentContextBuilder;
+  /** Emissions that must come before the shutdown, unless they are taken back. None rejects. */
+  readonly owed = new Set<() => Promise<void>>();
   /** The emission of `agent_startup`, until it has passed. If it is denied, so is all that waits for it. */
   #starting: Promise<void> | undefined;
   /** The shutdown may come from outside the framework's spans, and still belongs to their trace. */
@@ -40,6 +43,10 @@ export class RunSession {
     this.#starting = this.emit(this.contexts.agentStartup(tools), { signal }).then(() => {
       this.#starting = undefined;
     });
+  }
+
+  get options(): GuardOptions {
+    return this.settings.options;
   }
 
   get hasShutDown(): boolean {
@@ -72,17 +79,24 @@ export class RunSession {
     if (this.#underWay > 0) return;
     const summary = this.#ending;
     // Nothing is left to prevent, so neither a deny nor a failing sink matters.
-    this.#shutdown ??= context.with(this.#spanContext, () =>
-      this.emit(this.contexts.agentShutdown(summary)).catch(ignore),
-    );
+    this.#shutdown ??= context.with(this.#spanContext, async () => {
+      for (const emit of this.owed) await emit();
+      await this.emit(this.contexts.agentShutdown(summary)).catch(ignore);
+    });
     await this.#shutdown;
+  }
+
+  /** Emits a context of a framework's values, and gives what passed as such values. */
+  async pass<Target>(built: Envelope<InterceptionPoint, Target>, options: EmitOptions): Promise<Target> {
+    const view = new JsonView(built.target);
+    return view.restore(await this.emit(built, { ...options, reader: view }));
   }
 
   /** Gives the target that passed. Rejects on a deny, and with the signal's reason if that has aborted. */
   async emit(built: Envelope<InterceptionPoint, unknown>, options: EmitOptions = {}): Promise<unknown> {
     const { labels, trace } = this.settings;
     const { emitter } = this.settings.options;
-    const { signal, reader, facts, denial } = options;
+    const { signal, reader, facts, denial, desk } = options;
     if (trace) built.trace = trace;
     built.extensions = { verdictlog: { ...(built.extensions?.verdictlog as JsonObject), source_labels: [...labels] } };
     try {
@@ -91,6 +105,7 @@ export class RunSession {
         reader,
         facts,
         denial,
+        desk,
       });
       for (const label of record.verdict.result_labels ?? []) labels.add(label);
       return target;

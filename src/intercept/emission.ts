@@ -21,7 +21,7 @@ export interface HostDenial {
   failure?: { error: unknown; interceptor: string | undefined };
 }
 
-/** Gets what an interceptor has thrown. Whatever it throws in turn is ignored. */
+/** Gets what an interceptor has thrown, or why an approval could not be kept. Whatever it throws in turn is ignored. */
 export type InterceptorErrorHandler = (
   error: unknown,
   about: { interceptor: string | undefined; point: InterceptionPoint },
@@ -138,7 +138,8 @@ export class Emission {
   mayLift({ recorded }: CheckedVerdict): boolean {
     if (recorded.approval === undefined || this.policy.mode !== 'enforce') return false;
     const hasAction = this.snapshot.context.interception_point !== 'agent_shutdown';
-    return hasAction && (this.policy.approval.resolver ?? this.options.desk) !== undefined;
+    const { desk } = this.options;
+    return hasAction && (this.policy.approval.resolver !== undefined || (desk !== undefined && !desk.needsResolver));
   }
 
   /** Whether the host itself wants an approval of what the interceptors have permitted. */
@@ -185,6 +186,7 @@ export class Emission {
     try {
       return await (desk ? desk.consult(escalation) : escalation.askResolver());
     } catch (error) {
+      this.policy.onError(error, { interceptor: undefined, point: this.snapshot.context.interception_point });
       const failure = hostError('approval_resolver_failed', `the approval could not be kept: ${contentFree(error)}`);
       return { verdict: { ...failure, cause: error } };
     }

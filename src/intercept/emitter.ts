@@ -137,6 +137,11 @@ export class InterceptionEmitter {
     return this.#registrations.length > 0 ? this.#registrations.filter(({ isShadow }) => !isShadow) : undefined;
   }
 
+  /** @internal */
+  get enforces(): boolean {
+    return this.#policy.mode === 'enforce';
+  }
+
   /** Resolves if the action may run, and then it must use `target`. Rejects with `InterceptionBlocked` or `AuditUnavailable`. */
   async emit<Context extends { target: unknown }>(
     context: Context,

@@ -28,6 +28,8 @@ export interface PausedEmission {
 export interface ApprovalDesk {
   /** The earlier attempt that this emission goes on from. */
   readonly resumes?: PausedEmission;
+  /** It has no way to ask anybody itself. So with no resolver, an escalation is a plain deny. */
+  readonly needsResolver?: boolean;
   /** Whether the action needs an answer although every interceptor has permitted it. */
   isRequired?(subject: () => JsonObject): boolean;
   /** If this rejects, the action is denied. */
@@ -70,13 +72,17 @@ export class Escalation {
     return this.seam.resolver !== undefined;
   }
 
+  get reason(): string | undefined {
+    return this.deny.recorded.reason;
+  }
+
   get subject(): JsonObject {
     return subjectOf(this.snapshot);
   }
 
   /** The subject, with who asks and why. An answer serves for one question alone. */
   get question(): JsonObject {
-    return { ...this.subject, interceptor: this.askedBy, reason: this.deny.recorded.reason ?? null };
+    return { ...this.subject, interceptor: this.askedBy, reason: this.reason ?? null };
   }
 
   /** When a request that is made now expires, in RFC 3339. */

@@ -8,15 +8,19 @@ export interface ToolHost<Value> {
   afterFailure(error: unknown): Promise<unknown>;
 }
 
+/** A context's arguments are an object, so any other value stands under `value`. */
+export const shownArgs = (args: unknown): object =>
+  Object.prototype.toString.call(args) === '[object Object]' ? (args as object) : { value: args };
+
 /** Runs a tool as section 6 says: only if its call passes, with the arguments that passed, and with one `post_tool_call`. */
 export async function bracketTool<Args, Value>(
   args: Args,
   execute: (args: Args) => PromiseLike<Value> | Value,
   host: ToolHost<Value>,
 ): Promise<Value> {
-  // A context's arguments are an object, so any other value stands under `value`.
-  const isWrapped = Object.prototype.toString.call(args) !== '[object Object]';
-  const permitted = await host.before(isWrapped ? { value: args } : (args as object));
+  const shown = shownArgs(args);
+  const isWrapped = shown !== args;
+  const permitted = await host.before(shown);
   let value: Value;
   try {
     value = await execute((isWrapped ? (permitted as { value?: unknown } | null)?.value : permitted) as Args);

@@ -183,14 +183,14 @@ test("a call that the SDK's own approval lets through on the next turn is still 
   const tools = { lookup: tool({ inputSchema: z.object({}), needsApproval: true, execute: () => ran.push(1) }) };
   const { generateText, points } = guarded(at('pre_tool_call', () => deny()));
   const [model, messages] = [mockModel(calling([{}]), said('no')), [{ role: 'user', content: 'hi' }]];
-  const { content, response } = await generateText({ model, tools, messages });
+  const { content, response } = await guarded(allow).generateText({ model, tools, messages });
   const approval = { type: 'tool-approval-response', approvalId: content.at(-1).approvalId, approved: true };
   await generateText({
     model,
     tools,
     messages: [...messages, ...response.messages, { role: 'tool', content: [approval] }],
   });
-  expect([ran, points().slice(5, 8)]).toEqual([[], ['agent_startup', 'input', 'pre_tool_call']]);
+  expect([ran, points().slice(0, 3)]).toEqual([[], ['agent_startup', 'input', 'pre_tool_call']]);
 });
 
 test.each([
@@ -366,7 +366,8 @@ test.runIf(!isVersion7).each(['generateText', 'streamText'])(
     expect(spans.map(({ name }) => name).sort()).toEqual([`ai.${way}`, step, step, 'ai.toolCall']);
     expect(spans.find(({ name }) => name === step).attributes).toMatchObject({ 'gen_ai.usage.input_tokens': 3 });
     const { attributes, events } = spans.find(({ name }) => name === 'ai.toolCall');
-    expect([attributes['ai.toolCall.name'], events.length]).toEqual(['lookup', 2]);
+    // The call is judged before the SDK decides to run it, so only the record of its result is on its span.
+    expect([attributes['ai.toolCall.name'], events.length]).toEqual(['lookup', 1]);
     expect(new Set(entries.map(({ record }) => record.trace.trace_id))).toEqual(new Set([spans[0].traceId]));
   },
 );

@@ -14,7 +14,7 @@ import {
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { guard } from '../../src/adapters/openai-agents/index.js';
-import { allow, deny, InterceptionBlocked, transform } from '../../src/index.js';
+import { allow, deny, InterceptionBlocked, outcomeOf, transform } from '../../src/index.js';
 import { allowTools, redact } from '../../src/policies/index.js';
 import { emitterOf, emitterWith, never } from '../helpers/emitter.js';
 import { CANARY } from '../helpers/records.js';
@@ -169,7 +169,8 @@ test.each([false, true])(
     const state = isStored ? await RunState.fromString(agent, waiting.state.toString()) : waiting.state;
     state.approve(state.getInterruptions()[0]);
     await second.run(agent, state);
-    expect([ran, first.calls(), second.calls()]).toEqual([[], [], ['lookup deny']]);
+    expect([ran, first.calls(), second.calls()]).toEqual([[], ['lookup deny'], ['lookup deny']]);
+    expect(outcomeOf(first.emitter.records.at(-2))).toBe('waiting');
     expect(first.emitter.records.at(-1).interception_point).toBe('agent_shutdown');
   },
 );

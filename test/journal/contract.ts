@@ -1,7 +1,9 @@
 import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import {
+  ApprovalNotPending,
   exportJournal,
+  InterceptionBlocked,
   JournalError,
   Machine,
   message,
@@ -11,6 +13,7 @@ import {
   Session,
   send,
 } from '../../src/index.js';
+import { approvalTrail, escalatingJob } from '../helpers/approvals.js';
 import { never } from '../helpers/emitter.js';
 import { CANARY } from '../helpers/records.js';
 import { Client, castWith, echo, requestReply, texts, twice, Worker } from '../helpers/sessions.js';
@@ -106,5 +109,67 @@ export function journalContract(setUp) {
     expect(exported).toMatchObject({ session: 's-1', protocol: twice.id, runs: [{ at: expect.any(String) }] });
     expect(exported.decisions.map(({ payload }) => payload)).toEqual([CANARY.length, undefined, 4]);
     await expect(exportJournal(journal())).rejects.toThrow('give a `redact` function');
+  });
+
+  test.each(['pre_tool_call', 'post_tool_call'])(
+    'a run waits at %s under one id, and goes on when it is approved',
+    async (point) => {
+      const journal = setUp();
+      const { suspend, run, handler, emitter } = escalatingJob(journal, { point });
+      const id = await suspend();
+      expect(await suspend()).toBe(id);
+      const shown = { id, point, tool: 'Worker.Task', reason: 'large', context: { target: { text: CANARY } } };
+      expect(await journal().approvals.list()).toMatchObject([shown]);
+      await journal().approvals.approve(id, { approver: 'u-17' });
+      expect([await journal().approvals.list(), texts(await run()), handler.mock.calls.length]).toEqual([
+        [],
+        [CANARY, CANARY],
+        1,
+      ]);
+      expect(approvalTrail(emitter)).toEqual([`waiting ${id}`, `waiting ${id}`, `approved ${id} u-17`]);
+      expect(JSON.stringify(await journal().approvals.table.read(id.slice(0, 20)))).not.toContain(CANARY);
+    },
+  );
+
+  test('of answers that race, one wins, and the run obeys that one', async () => {
+    const journal = setUp();
+    const { suspend, run, emitter } = escalatingJob(journal);
+    const id = await suspend();
+    const verbs = ['reject', 'approve', 'approve', 'reject', 'approve', 'approve'];
+    const answers = await Promise.allSettled(
+      verbs.map((verb, index) => journal().approvals[verb](id, { approver: `u-${index}` })),
+    );
+    const winner = answers.findIndex(({ status }) => status === 'fulfilled');
+    expect(answers.filter(({ reason }) => reason?.state === 'settled')).toHaveLength(5);
+    await run().catch(() => {});
+    expect(approvalTrail(emitter).at(-1)).toBe(
+      `${verbs[winner] === 'approve' ? 'approved' : 'rejected'} ${id} u-${winner}`,
+    );
+  });
+
+  test('an answer to an unknown or an expired request is refused by name', async () => {
+    const journal = setUp();
+    const { suspend, run, handler, emitter } = escalatingJob(journal, { approval: { expires_in_ms: 60_000 } });
+    const approve = (id) =>
+      journal()
+        .approvals.approve(id, { approver: 'late' })
+        .catch((error) => error);
+    expect(await approve('0'.repeat(32))).toMatchObject({
+      state: 'unknown',
+      message: `the approval ${'0'.repeat(32)} is unknown`,
+    });
+    const id = await suspend();
+    vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 61_000);
+    try {
+      expect([await journal().approvals.list(), await approve(id)]).toEqual([[], expect.any(ApprovalNotPending)]);
+      await expect(run()).rejects.toThrow(InterceptionBlocked);
+    } finally {
+      vi.restoreAllMocks();
+    }
+    expect(await approve(id)).toMatchObject({
+      state: 'expired',
+      message: expect.stringContaining(`${id} expired at 20`),
+    });
+    expect([approvalTrail(emitter), handler.mock.calls]).toEqual([[`waiting ${id}`, `expired ${id}`], []]);
   });
 }

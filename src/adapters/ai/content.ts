@@ -1,7 +1,8 @@
 /** Between the SDK's parts and what interceptors see: mere text is a string, as in every other framework. */
 import type { LanguageModelMiddleware } from 'ai';
 import { isObject } from '../../record/json.js';
-import { misshapen, type Response } from '../guarded-run.js';
+import type { Response } from '../guarded-run.js';
+import { misshapen } from '../stops.js';
 import { showCall } from '../tool-call-text.js';
 import { originalOf, withoutStaleState } from './provider-metadata.js';
 

@@ -2,6 +2,7 @@ import type { CallSettings, LanguageModel, ModelMessage, PrepareStepFunction, St
 import { ignore } from '../../support/errors.js';
 import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
+import { type ApprovalSettings, CallApprovals } from './approvals.js';
 import { guardModel, type ModelGuard } from './guarded-model.js';
 import { type Admit, guardTool } from './guarded-tool.js';
 import { endWithStream } from './stream-end.js';
@@ -9,9 +10,8 @@ import { CallSpan, type TelemetrySettings } from './telemetry.js';
 import { ChunkTimer } from './timeouts.js';
 
 /** What the guard touches of the settings of a call. */
-export interface Settings extends TelemetrySettings {
+export interface Settings extends TelemetrySettings, ApprovalSettings {
   model: LanguageModel;
-  tools?: ToolSet;
   prepareStep?: PrepareStepFunction;
   experimental_prepareStep?: PrepareStepFunction;
 }
@@ -43,8 +43,10 @@ export class GuardedCall {
   settings<Given extends Settings>(given: Given): Given {
     const { tools, prepareStep = given.experimental_prepareStep } = given;
     this.#toolNames = Object.keys(tools ?? {});
+    const approvals = new CallApprovals(this.run, given, this.#signal);
     const guardedStep: PrepareStepFunction = async (step) => {
       const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
+      await this.#span.within(() => approvals.recordRefusals());
       const chosen = await prepareStep?.({ ...step, messages });
       return {
         ...chosen,
@@ -55,12 +57,13 @@ export class GuardedCall {
     const admit: Admit = (messages) => this.#admit(messages);
     const guardedTools = Object.entries(tools ?? {}).map(([name, tool]) => [
       name,
-      guardTool(name, tool, this.run, admit),
+      guardTool(name, tool, this.run, admit, approvals),
     ]);
     return {
       ...given,
       ...this.#span.settings(given),
       tools: tools && Object.fromEntries(guardedTools),
+      ...(given.toolApproval && { toolApproval: approvals.guarded(given.toolApproval) }),
       prepareStep: guardedStep,
     };
   }

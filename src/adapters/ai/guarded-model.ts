@@ -1,7 +1,8 @@
 import * as sdk from 'ai';
 import type { Summary } from '../../intercept/context.js';
 import { within } from '../../support/deadline.js';
-import { type GuardedRun, isStop, misshapen } from '../guarded-run.js';
+import type { GuardedRun } from '../guarded-run.js';
+import { isStop, misshapen } from '../stops.js';
 import {
   type CallOptions,
   type Generated,

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ModelMessage, Tool, ToolExecutionOptions, ToolSet } from 'ai';
 import type { GuardedRun } from '../guarded-run.js';
+import type { CallApprovals } from './approvals.js';
 
 /** Gives the messages with the input as its verdicts left it. A tool that was approved in an earlier call may run first. */
 export type Admit = (messages: ModelMessage[]) => Promise<ModelMessage[]>;
@@ -23,21 +24,31 @@ async function finalValue(result: unknown): Promise<unknown> {
   return last;
 }
 
-export function guardTool(name: string, tool: Tool, run: GuardedRun, admit: Admit): Tool {
-  const { execute, [SEARCH]: search, experimental_toolCaller: caller } = tool as Tool & Version7Members;
+export function guardTool(name: string, tool: Tool, run: GuardedRun, admit: Admit, approvals: CallApprovals): Tool {
+  const { execute, needsApproval, [SEARCH]: search, experimental_toolCaller: caller } = tool as Tool & Version7Members;
   const guarded: Partial<Tool> & Version7Members = {};
   if (execute)
     guarded.execute = async (args: unknown, options: ToolExecutionOptions): Promise<unknown> => {
       const messages = await admit(options.messages);
       const perform = (permitted: unknown): Promise<unknown> =>
         finalValue(execute.call(tool, permitted, { ...options, messages }));
-      return run.tool({ id: options.toolCallId, name, args }, perform, { signal: options.abortSignal });
+      const id = options.toolCallId;
+      return run.tool({ id, name, args }, perform, { signal: options.abortSignal, approval: approvals.take(id) });
+    };
+  if (execute)
+    guarded.needsApproval = async (args, options): Promise<boolean> => {
+      const own = typeof needsApproval === 'function' ? await needsApproval.call(tool, args, options) : needsApproval;
+      return approvals.isNeeded({ id: options.toolCallId, name, args }, Boolean(own));
     };
   if (search)
     guarded[SEARCH] = (options) =>
       run.tool({ id: randomUUID(), name, args: { query: options.query } }, (args) => search({ ...options, ...args }));
   const bind = caller?.bind?.bind(caller);
-  if (bind) guarded.experimental_toolCaller = { ...caller, bind: (tools) => guardTool(name, bind(tools), run, admit) };
+  if (bind)
+    guarded.experimental_toolCaller = {
+      ...caller,
+      bind: (tools) => guardTool(name, bind(tools), run, admit, approvals),
+    };
   const members = { ...Object.getOwnPropertyDescriptors(tool), ...Object.getOwnPropertyDescriptors(guarded) };
   return Object.create(Object.getPrototypeOf(tool), members as PropertyDescriptorMap);
 }

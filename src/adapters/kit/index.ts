@@ -4,9 +4,11 @@ import { parseConfig } from '../../support/config.js';
 import { GuardedRun as Run } from '../guarded-run.js';
 import { type GuardOptions, guardSchema } from '../options.js';
 
-export { isStop, type Response, type ToolOptions } from '../guarded-run.js';
+export type { Response } from '../guarded-run.js';
+export type { ToolOptions } from '../guarded-tool-call.js';
 export { JsonView } from '../json-view.js';
 export type { GuardOptions } from '../options.js';
+export { isStop } from '../stops.js';
 export type { Piece, StreamGate, StreamOptions } from '../streaming/stream-gate.js';
 
 const frameworkSchema = z.string().regex(/^[a-z0-9_-]+$/, 'must be lower-case letters, digits, "_" and "-"');

@@ -5,6 +5,7 @@ import manifest from 'langchain/package.json' with { type: 'json' };
 import { optionsByRequest, type SharedGuardOptions } from '../options.js';
 import { checkVersion } from '../versions.js';
 import { type Agent, wrapAgent } from './guarded-agent.js';
+import { withRecordedReview } from './human-review.js';
 import { Invocations } from './invocations.js';
 import { middlewareFor, outerMiddlewareFor } from './middleware.js';
 
@@ -23,7 +24,8 @@ export function guard<Context = unknown>(given: GuardOptions<Context>): Guarded 
   const optionsFor = optionsByRequest(given as SharedGuardOptions<Runtime>, 'guard');
   const createAgent = (settings: Parameters<typeof langchain.createAgent>[0]): Agent => {
     const invocations = new Invocations(optionsFor);
-    const middleware = [outerMiddlewareFor(invocations), ...(settings.middleware ?? []), middlewareFor(invocations)];
+    const { first, middleware: own } = withRecordedReview(settings.middleware ?? [], invocations);
+    const middleware = [...first, outerMiddlewareFor(invocations), ...own, middlewareFor(invocations)];
     return wrapAgent(langchain.createAgent({ ...settings, middleware }) as unknown as Agent, invocations);
   };
   return { createAgent: createAgent as unknown as Guarded['createAgent'] };

@@ -1,8 +1,10 @@
 import { AIMessage, type BaseMessage, SystemMessage, type ToolCall, ToolMessage } from '@langchain/core/messages';
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import type { Runtime } from 'langchain';
+import type { CallApproval } from '../call-desk.js';
 import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
+import { isInterrupt, type ShownAction } from './interrupts.js';
 import { asContent, copyOf, rewrite } from './rewrite.js';
 
 /** One `invoke` or stream of an agent. */
@@ -16,6 +18,10 @@ export interface Invocation {
   judged: Set<string | undefined>;
   /** By their ids, the tool calls under way that the outer middleware has let through. */
   permitted: Map<string | undefined, ToolCall>;
+  /** By their ids, the calls that a person has approved through the human-in-the-loop middleware, and that have yet to run. */
+  reviewed: Map<string | undefined, { approvedArgs: unknown; approval: CallApproval }>;
+  /** The calls that the thread's interrupts were asking about when this run began. Absent if its checkpoint was not read. */
+  shown?: ShownAction[];
 }
 
 /** The member of `configurable` through which the wrapper of an agent hands its invocation to the middleware. */
@@ -37,7 +43,8 @@ export class Invocations {
     const thread = runtime.configurable?.thread_id;
     const conversationId = thread === undefined ? undefined : String(thread);
     const run = new GuardedRun({ conversationId, ...this.optionsFor(runtime) }, 'langchain');
-    return { run, unanswered: new Set(), judged: new Set(), permitted: new Map() };
+    run.isSuspension = isInterrupt;
+    return { run, unanswered: new Set(), judged: new Set(), permitted: new Map(), reviewed: new Map() };
   }
 
   /** The invocation that a hook runs in. `key` is in the agent's state, and tells nested agents apart. */

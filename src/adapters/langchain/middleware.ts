@@ -4,19 +4,26 @@ import type { AgentMiddleware, Runtime } from 'langchain';
 import * as langchain from 'langchain';
 import { z } from 'zod';
 import { cloneJson } from '../../record/json.js';
-import { type GuardedRun, isStop } from '../guarded-run.js';
+import type { GuardedRun } from '../guarded-run.js';
+import { isStop } from '../stops.js';
+import { isInterrupt } from './interrupts.js';
 import { type Invocation, type Invocations, inputIn, judgeInput } from './invocations.js';
 import { recallLabels } from './labels.js';
 import { guardModelCall } from './model-call.js';
-import { guardToolCall, isInterrupt } from './tool-call.js';
+import { guardToolCall } from './tool-call.js';
 
 /** LangChain keeps a member that starts with `_` out of the agent's result. */
-const stateSchema = z.object({ _verdictlogRun: z.string().optional() });
+export const stateSchema = z.object({ _verdictlogRun: z.string().optional() });
+
+export interface HookInput {
+  state: { messages?: BaseMessage[]; _verdictlogRun?: string };
+  runtime: Runtime;
+}
 
 /** No hook is told when a run fails, so the one in which it fails ends the session. */
-async function within<Result>(
+export async function within<Result>(
   invocation: Invocation,
-  { state, runtime: { signal } }: { state: { messages?: BaseMessage[] }; runtime: Runtime },
+  { state, runtime: { signal } }: HookInput,
   work: (run: GuardedRun) => Promise<Result>,
 ): Promise<Result> {
   if (invocation.refusal) throw invocation.refusal;
@@ -52,7 +59,7 @@ export function outerMiddlewareFor(invocations: Invocations): AgentMiddleware {
         }
       };
       invocation.unanswered.delete(request.toolCall.id);
-      return within(invocation, request, (run) => guardToolCall(run, request as never, goOn as never));
+      return within(invocation, request, () => guardToolCall(invocation, request as never, goOn as never));
     },
   });
 }
@@ -93,7 +100,7 @@ export function middlewareFor(invocations: Invocations): AgentMiddleware {
       invocation.unanswered.delete(toolCall.id);
       // A call that a middleware has changed since its verdict is another call.
       if (isDeepStrictEqual(invocation.permitted.get(toolCall.id), toolCall)) return handler(request);
-      return within(invocation, request, (run) => guardToolCall(run, request as never, handler as never));
+      return within(invocation, request, () => guardToolCall(invocation, request as never, handler as never));
     },
     async afterAgent(state, runtime) {
       const { run, refusal, unanswered } = invocations.of(state._verdictlogRun, runtime);

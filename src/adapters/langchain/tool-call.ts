@@ -2,14 +2,14 @@ import { ToolMessage } from '@langchain/core/messages';
 import type { ToolCallHandler, ToolCallRequest } from 'langchain';
 import { isObject } from '../../record/json.js';
 import { messageOf } from '../../support/errors.js';
-import { type GuardedRun, isStop } from '../guarded-run.js';
+import { isStop } from '../stops.js';
+import { approvalFor } from './approvals.js';
 import { type ToldTool, takeFeeders, tellToolStart } from './feeders.js';
+import { isInterrupt } from './interrupts.js';
+import type { Invocation } from './invocations.js';
 import { storeLabels } from './labels.js';
 import { asContent, rewrite } from './rewrite.js';
 import { type Command, type Result, type Shown, showResult } from './tool-result.js';
-
-/** LangGraph pauses a run by throwing this. */
-export const isInterrupt = (error: unknown): boolean => isObject(error) && error.is_bubble_up === true;
 
 const leavesForParent = (result: Result | undefined): boolean => isObject(result) && result.graph === '__parent__';
 
@@ -18,17 +18,17 @@ const answersDirectly = ({ tool }: ToolCallRequest): boolean => isObject(tool) &
 
 /** A deny and a failure each become an error message for the model, as a failure does with no middleware. */
 export async function guardToolCall(
-  run: GuardedRun,
+  invocation: Invocation,
   request: ToolCallRequest,
   handler: ToolCallHandler,
 ): Promise<Result> {
+  const { run } = invocation;
   const { toolCall, runtime } = request;
   // If nothing judges the result, the caller's stream hears the tool itself.
   const isJudged = run.mayWithholdAt('post_tool_call') || (answersDirectly(request) && run.mayWithholdAt('output'));
   const feeders = isJudged ? takeFeeders()?.feeders : undefined;
   const { id = '', name, args } = toolCall;
   let [result, shown] = [] as [Result?, Shown?];
-  let interrupt: unknown;
   let thrownCommand: unknown;
   let told: ToldTool | undefined;
   const execute = async (permitted: typeof args): Promise<unknown> => {
@@ -40,11 +40,8 @@ export async function guardToolCall(
       if (!isInterrupt(error)) throw error;
       // A graph that runs inside the tool throws the command with which it hands over to this one.
       const { command } = error as { command?: Command };
-      if (command) [result, thrownCommand] = [command, error];
-      else {
-        interrupt = error;
-        throw new Error('the run was interrupted');
-      }
+      if (!command) throw error;
+      [result, thrownCommand] = [command, error];
     }
     shown = showResult(result as Result);
     return shown.value;
@@ -55,10 +52,11 @@ export async function guardToolCall(
       signal: runtime.signal,
       isUnknown: !request.tool,
       isFailure,
+      approval: approvalFor(invocation, request),
     });
     if (passed !== shown?.value) shown?.replace(passed);
   } catch (error) {
-    if (interrupt || runtime.signal?.aborted) throw interrupt ?? error;
+    if (isInterrupt(error) || runtime.signal?.aborted) throw error;
     thrownCommand = undefined;
     const content = isStop(error) ? error.message : `Error: ${messageOf(error)}\n Please fix your mistakes.`;
     result = new ToolMessage({ tool_call_id: id, name, status: 'error', content });

@@ -2,7 +2,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isObject } from '../../record/json.js';
 import { ignore } from '../../support/errors.js';
-import { type GuardedRun, isStop, misshapen } from '../guarded-run.js';
+import type { GuardedRun } from '../guarded-run.js';
+import { isStop, misshapen } from '../stops.js';
 
 interface Message {
   id?: unknown;

@@ -1,7 +1,9 @@
 import { isObject } from '../../record/json.js';
 import { SessionSpan } from '../../tracing/session-spans.js';
-import { GuardedRun, isStop, misshapen, UNKNOWN_TOOL } from '../guarded-run.js';
+import { GuardedRun } from '../guarded-run.js';
+import { UNKNOWN_TOOL } from '../guarded-tool-call.js';
 import type { GuardOptions } from '../options.js';
+import { isStop, misshapen } from '../stops.js';
 import { messageAndData } from '../tool-error.js';
 import { SideMessages } from './side-messages.js';
 

@@ -7,6 +7,7 @@ import { GuardedRun } from '../guarded-run.js';
 import { type GuardOptions, guardSchema } from '../options.js';
 import { unsupported } from '../versions.js';
 import { hookAgent } from './agents.js';
+import { Interruptions } from './approvals.js';
 import { type Input, permittedInput } from './input.js';
 import { guardModel } from './models.js';
 import { scopes } from './scope.js';
@@ -51,17 +52,23 @@ async function guardRun(
   hookAgent(agent);
   const run = new GuardedRun(options, 'openai-agents');
   const fail = (): Promise<void> => run.end(signal?.aborted ? 'cancelled' : 'error');
+  const approvals = new Interruptions(run, signal);
+  const end = (result: Result): Promise<void> =>
+    approvals.recordWaits(result.interruptions).then(() => run.end(endOf(result)), fail);
   try {
     const toolNames = agent.tools.map(({ name }) => name);
     await run.start(toolNames, signal);
     const permitted = await permittedInput(run, input, session !== undefined, signal);
-    const result = await scopes.run({ run, toolNames: new Set(), unsent: new Map() }, () => start(permitted));
+    if (input instanceof sdk.RunState) await approvals.resume(input.getInterruptions(), input._context);
+    const result = await scopes.run({ run, approvals, toolNames: new Set(), unsent: new Map() }, () =>
+      start(permitted),
+    );
     if ('completed' in result)
       completeWith(
         result,
-        result.completed.then(() => run.end(endOf(result)), fail),
+        result.completed.then(() => end(result), fail),
       );
-    else await run.end(endOf(result));
+    else await end(result);
     return result;
   } catch (error) {
     await fail();

@@ -2,8 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { AgentInputItem, AssistantMessageItem, FunctionCallItem } from '@openai/agents';
 import { isObject } from '../../record/json.js';
-import { misshapen, type Response } from '../guarded-run.js';
+import type { Response } from '../guarded-run.js';
 import { Removal, staleReferences } from '../provider-state.js';
+import { misshapen } from '../stops.js';
 import { showCall } from '../tool-call-text.js';
 
 export type Item = AgentInputItem;

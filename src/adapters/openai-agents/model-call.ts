@@ -1,5 +1,6 @@
 import type { ModelRequest } from '@openai/agents';
-import { type GuardedRun, misshapen } from '../guarded-run.js';
+import type { GuardedRun } from '../guarded-run.js';
+import { misshapen } from '../stops.js';
 import type { StreamGate } from '../streaming/stream-gate.js';
 import {
   type Item,
@@ -71,6 +72,7 @@ export class ModelCall {
     const shown = showResponse(output);
     const passed = await this.#run.response(this.model, shown, signal);
     const items = await this.#withJudgedText(passed === shown ? output : outputFrom(passed, shown, output));
+    this.scope.approvals.noteCalls(items);
     if (passed === shown && items.every((item, index) => item === output[index])) return output;
     const permitted = withoutStaleState(output, items);
     // The run goes on from the response before this one, and the SDK sends nothing twice. So this turn is sent again.

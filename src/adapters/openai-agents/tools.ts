@@ -1,9 +1,9 @@
 /** Guarded copies of an agent's tools and handoffs. Each looks for its run when it is called, since a run can be resumed. */
 import { randomUUID } from 'node:crypto';
-import type { Agent, ComputerTool, FunctionTool, Handoff, Tool } from '@openai/agents';
+import type { Agent, ApplyPatchTool, ComputerTool, FunctionTool, Handoff, ShellTool, Tool } from '@openai/agents';
 import * as sdk from '@openai/agents';
 import { isObject } from '../../record/json.js';
-import { isStop, misshapen } from '../guarded-run.js';
+import { isStop, misshapen } from '../stops.js';
 import { showCall } from '../tool-call-text.js';
 import { asText } from '../tool-error.js';
 import { qualifiedName } from './items.js';
@@ -35,8 +35,9 @@ const isFailure = (result: unknown): boolean =>
 
 function guardFunction(tool: FunctionTool, agent: AnyAgent): FunctionTool {
   const invoke: FunctionTool['invoke'] = async (context, input, details) => {
-    const run = scopes.getStore()?.run;
-    if (!run) return tool.invoke(context, input, details);
+    const scope = scopes.getStore();
+    if (!scope) return tool.invoke(context, input, details);
+    const { run, approvals } = scope;
     const { signal, toolCall } = details ?? {};
     const name = qualifiedName({ name: tool.name, namespace: toolCall?.namespace });
     const call = showCall(toolCall?.callId ?? randomUUID(), name, input);
@@ -50,13 +51,26 @@ function guardFunction(tool: FunctionTool, agent: AnyAgent): FunctionTool {
         toolCall ? copyWith(details ?? {}, { toolCall: { ...toolCall, arguments: text } }) : details,
       );
     };
-    const result = await run.tool(call, execute, { signal, isFailure }).catch((error) => {
+    const { approval } = approvals.take(call);
+    const result = await run.tool(call, execute, { signal, isFailure, approval }).catch((error) => {
       if (isStop(error)) return error.message;
       throw error;
     });
     return mayAnswerWith(agent, name) || mayAnswerWith(agent, tool.name) ? run.output(result, signal) : result;
   };
-  return copyWith(tool, { invoke });
+  const needsApproval: FunctionTool['needsApproval'] = async (context, args, id) => {
+    const isRequired = await tool.needsApproval(context, args, id);
+    const approvals = scopes.getStore()?.approvals;
+    const call = approvals?.functionCall(id);
+    return approvals && call ? approvals.isNeeded(call, isRequired) : isRequired;
+  };
+  return copyWith(tool, {
+    invoke,
+    // Where a function of ours decides, the SDK would ask a person about broken arguments, and not tell the model of them.
+    get needsApproval() {
+      return scopes.getStore()?.approvals.miscalled.has(tool.name) ? tool.needsApproval : needsApproval;
+    },
+  });
 }
 
 /** A shell or an editor: each method takes one action, which is the arguments of a call. */
@@ -65,9 +79,29 @@ function guardActions<Host extends object>(host: Host, name: string, methods: st
     (method: string): Method =>
     (action, ...more) => {
       const perform = (args: unknown): unknown => (Reflect.get(host, method) as Method).call(host, args, ...more);
-      return scopes.getStore()?.run.tool({ id: randomUUID(), name, args: action }, perform) ?? perform(action);
+      const scope = scopes.getStore();
+      if (!scope) return perform(action);
+      const { id = randomUUID(), approval } = scope.approvals.take({ name, args: action });
+      return scope.run.tool({ id, name, args: action }, perform, { approval });
     };
   return Object.fromEntries(methods.map((method) => [method, guard(method)])) as Host;
+}
+
+/** The members with which a shell or an editor asks a person. With `onApproval`, the application answers at once. */
+function guardActionApprovals({ name, needsApproval, onApproval }: ShellTool | ApplyPatchTool): object {
+  const guarded: Pick<ShellTool, 'needsApproval' | 'onApproval'> = {
+    async needsApproval(context, action, id = randomUUID()) {
+      const isRequired = await needsApproval(context, action as never, id);
+      return scopes.getStore()?.approvals.isNeeded({ id, name, args: action }, isRequired) ?? isRequired;
+    },
+  };
+  if (onApproval)
+    guarded.onApproval = async (context, item) => {
+      const decision = await onApproval(context, item);
+      await scopes.getStore()?.approvals.noteAnswer(item, decision.approve, context);
+      return decision;
+    };
+  return guarded;
 }
 
 const COMPUTER_ACTIONS = new Set('screenshot click doubleClick scroll type wait move keypress drag'.split(' '));
@@ -116,9 +150,13 @@ export function guardTool(tool: Tool, agent: AnyAgent): Tool {
   if (copies.has(tool)) return tool;
   const { name } = tool;
   if (tool.type === 'function') return guardFunction(tool, agent);
-  if (tool.type === 'shell' && tool.shell) return copyWith(tool, { shell: guardActions(tool.shell, name, ['run']) });
+  if (tool.type === 'shell' && tool.shell)
+    return copyWith(tool, { ...guardActionApprovals(tool), shell: guardActions(tool.shell, name, ['run']) });
   if (tool.type === 'apply_patch')
-    return copyWith(tool, { editor: guardActions(tool.editor, name, ['createFile', 'updateFile', 'deleteFile']) });
+    return copyWith(tool, {
+      ...guardActionApprovals(tool),
+      editor: guardActions(tool.editor, name, ['createFile', 'updateFile', 'deleteFile']),
+    });
   if (tool.type !== 'computer') return tool;
   const copy = computerTools.get(tool) ?? guardComputerTool(tool);
   computerTools.set(tool, copy);

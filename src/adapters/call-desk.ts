@@ -1,0 +1,240 @@
+/**
+ * The approval of one tool call, in a framework that suspends and resumes its own runs. Whatever comes back with a resumed
+ * run may be a client's invention. So an approval counts only if the store has a request for that very call, and only once.
+ */
+import canonicalize from 'canonicalize';
+import type { Consultation } from '../intercept/approval.js';
+import { hostError, isHostError, permits } from '../intercept/checked-verdict.js';
+import type { ToolCall } from '../intercept/context.js';
+import { type ApprovalDesk, type Escalation, isWaiting, writtenOut } from '../intercept/escalation.js';
+import { allow } from '../intercept/verdict.js';
+import { FolderApprovals } from '../journal/approvals/folder.js';
+import {
+  type Answer,
+  consultationOf,
+  newRequestId,
+  rejection,
+  requestOf,
+  rowKeyOf,
+  type StoredRequest,
+  withoutPayloads,
+} from '../journal/approvals/request.js';
+import type { RequestTable } from '../journal/approvals/request-table.js';
+import { JsonView } from './json-view.js';
+import type { GuardOptions } from './options.js';
+
+/** The folder that a pipeline has by default. */
+const DEFAULT_FOLDER = '.verdictlog';
+
+const NOT_ASKED =
+  'no request waits for this call: the approval is forged, spent, for other arguments, or in another store';
+
+export interface RequestTerms {
+  id: string;
+  expiresAt: string;
+}
+
+/** What a framework knows of the approval of one call. */
+export interface CallApproval {
+  /** The application wants a person's answer, whatever the policies say. */
+  isRequired?: boolean;
+  /** What a person has answered by the framework's means. */
+  answer?: boolean;
+  /** The arguments that the person was asked about, if they have edited them. */
+  askedArgs?: unknown;
+  /** State that no client can forge shows that this very call was asked about. It stands in for a request that the store lacks. */
+  proof?: Partial<RequestTerms>;
+  /** The model has just made the call, so no answer that the store has can be for it. */
+  isNew?: boolean;
+  /** Of the model's response. Some providers number their calls from 0 in each. */
+  responseId?: string;
+  /** An earlier run may have asked about this call. Then the answer counts, also if no policy asks any more. */
+  isResumed?: boolean;
+  /** The framework cannot suspend at this call, unless a resolver makes it. */
+  cannotAsk?: boolean;
+  /** For a framework that asks in the call itself: gives the person's answer, or throws what suspends the run. */
+  ask?(request: RequestTerms & { isAnswered: boolean; reason: string | undefined }): boolean | undefined;
+  /** Whether something that a resolver or a tool throws is the framework's way to suspend. */
+  isSuspension?(thrown: unknown): boolean;
+}
+
+export class CallDesk implements ApprovalDesk {
+  /** The id of the request that the call waits for. */
+  waitsFor: string | undefined;
+  /** What the framework must get thrown, if it suspends in that way. */
+  suspension: unknown;
+  wasConsulted = false;
+  /** A person's approval. The framework has one answer for a call, so it serves every policy that asks. */
+  #grant: Consultation | undefined;
+  #hasAsked = false;
+  #lookup: Promise<{ key: string; stored: StoredRequest | undefined }> | undefined;
+  #isOpen = false;
+  #ownTable: RequestTable | undefined;
+
+  constructor(
+    private readonly options: GuardOptions,
+    private readonly call: ToolCall<unknown>,
+    private readonly approval: CallApproval,
+  ) {}
+
+  get needsResolver(): boolean {
+    return this.approval.cannotAsk === true && !this.#personComesFirst;
+  }
+
+  get isGranted(): boolean {
+    return this.#grant !== undefined;
+  }
+
+  get #personComesFirst(): boolean {
+    return this.approval.isRequired === true || this.approval.answer !== undefined;
+  }
+
+  get #table(): RequestTable {
+    this.#ownTable ??= (this.options.approvals ?? new FolderApprovals(DEFAULT_FOLDER)).table;
+    return this.#ownTable;
+  }
+
+  /** Call it before the emission of a call that `isResumed`. */
+  async lookForRequest(): Promise<void> {
+    const finding = this.#find().catch((error) => (this.options.approvals ? Promise.reject(error) : undefined));
+    this.#isOpen = this.approval.proof?.id !== undefined || openOf((await finding)?.stored) !== undefined;
+  }
+
+  isRequired(): boolean {
+    return this.#personComesFirst || this.#isOpen;
+  }
+
+  /** With a resolver, a policy's escalation is the resolver's to decide. The person decides what it leaves `unresolved`. */
+  async consult(escalation: Escalation): Promise<Consultation> {
+    this.wasConsulted = true;
+    const asksResolver = escalation.hasResolver && !escalation.isRequiredByDesk;
+    if (!this.#grant && (this.#personComesFirst || !asksResolver)) {
+      const answered = await this.#fromPerson(escalation);
+      if (!permits(answered.verdict)) return answered;
+    }
+    return asksResolver ? this.#fromResolver(escalation) : (this.#grant as Consultation);
+  }
+
+  /** A policy has denied an answered call before anybody was consulted, so its request would otherwise go on waiting. */
+  async closeUnused(): Promise<void> {
+    if (this.wasConsulted || (this.approval.answer === undefined && !this.#isOpen)) return;
+    const open = openOf((await this.#find()).stored);
+    if (open) await this.#table.spend(open.id);
+  }
+
+  /** The tool has suspended itself and will be called again, so the person's approval has not served yet. */
+  async restoreGrant(): Promise<void> {
+    const id = this.#grant?.id;
+    if (id === undefined) return;
+    const held = this.#hasAsked ? undefined : { wasAnsweredElsewhere: true };
+    await this.#table.change(rowKeyOf(id), (current) =>
+      current?.id === id ? { ...current, isSpent: undefined, held } : undefined,
+    );
+  }
+
+  async #fromResolver(escalation: Escalation): Promise<Consultation> {
+    // A resolver that answers at once needs no store.
+    const found = this.#grant ? undefined : await this.#find().catch(() => undefined);
+    const open = openOf(found?.stored);
+    if (open?.answer) return this.#fromPerson(escalation);
+    const id = this.#grant?.id ?? open?.id ?? (found && newRequestId(found.key));
+    const asked = await escalation.askResolver(id);
+    if (this.approval.isSuspension?.(asked.thrown)) {
+      this.suspension = asked.thrown;
+      return id === undefined ? { verdict: hostError('approval_unresolved') } : this.#wait(escalation, { id });
+    }
+    if (isWaiting(asked)) return this.#grant ?? (this.approval.cannotAsk ? asked : this.#fromPerson(escalation, id));
+    if (!open || isHostError(asked.verdict.recorded)) return asked;
+    return this.#settle(open.id, { verdict: writtenOut(asked.verdict), approver: asked.approver });
+  }
+
+  async #fromPerson(escalation: Escalation, newId?: string): Promise<Consultation> {
+    const { proof, answer: given } = this.approval;
+    // The default folder may not be writable, and neither a refusal nor a proven approval needs it.
+    const needsStore = this.options.approvals !== undefined || given === undefined || (given && !proof);
+    const found = await this.#find().catch((error) => (needsStore ? Promise.reject(error) : undefined));
+    if (!found) return this.#granting(consultationOf(this.#answerOf(given as boolean), undefined));
+    const { key, stored } = found;
+    const open = openOf(stored);
+    const id = open?.id ?? proof?.id ?? newId ?? newRequestId(key);
+    const terms = { id, expiresAt: open?.expiresAt ?? proof?.expiresAt ?? escalation.expiry() };
+    const answer = given ?? this.#ask(escalation, terms, open);
+    if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
+    if (!open && answer === false) return consultationOf(this.#answerOf(false), stored?.id ?? proof?.id);
+    const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));
+    if (!open && !isProven) return { verdict: hostError('approval_identity_mismatch', NOT_ASKED), id: stored?.id };
+    if (!open) await this.#add(escalation, terms);
+    return this.#granting(await this.#settle(id, answer === undefined ? undefined : this.#answerOf(answer)));
+  }
+
+  #ask(escalation: Escalation, terms: RequestTerms, open: StoredRequest | undefined): boolean | undefined {
+    const { ask, isSuspension } = this.approval;
+    if (!ask || open?.held) return undefined;
+    try {
+      this.#hasAsked = true;
+      return ask({ ...terms, isAnswered: open?.answer !== undefined, reason: escalation.reason });
+    } catch (thrown) {
+      if (!isSuspension?.(thrown)) throw thrown;
+      this.suspension = thrown;
+      return undefined;
+    }
+  }
+
+  /** The first answer wins, but a refusal that the framework obeys is never recorded as an approval. */
+  async #settle(id: string, given: Answer | undefined): Promise<Consultation> {
+    const first = (await this.#table.settle(id, given))?.answer;
+    const isRefused = given?.verdict.decision === 'deny' && first?.verdict.decision !== 'deny';
+    const answer = isRefused ? given : first;
+    const isMine = await this.#table.spend(id);
+    if (answer && (isMine || answer.verdict.decision === 'deny')) return consultationOf(answer, id);
+    return { verdict: hostError('approval_identity_mismatch', NOT_ASKED), id };
+  }
+
+  async #wait(escalation: Escalation, terms: Partial<RequestTerms> & { id: string }): Promise<Consultation> {
+    const { id } = await this.#add(escalation, { expiresAt: escalation.expiry(), ...terms });
+    this.waitsFor = id;
+    return { verdict: hostError('approval_unresolved'), id };
+  }
+
+  #add(escalation: Escalation, { id, expiresAt }: RequestTerms): Promise<StoredRequest> {
+    const request = requestOf(escalation, id, expiresAt);
+    return this.#table.add(this.options.approvals ? request : withoutPayloads(request));
+  }
+
+  #granting(consultation: Consultation): Consultation {
+    if (permits(consultation.verdict)) this.#grant = consultation;
+    return consultation;
+  }
+
+  #answerOf(isApproved: boolean): Answer {
+    return { verdict: isApproved ? allow() : rejection(), approver: this.options.approver };
+  }
+
+  /** The row for this call, whose expiry has been noted. It is read once. */
+  #find(): Promise<{ key: string; stored: StoredRequest | undefined }> {
+    this.#lookup ??= this.#read();
+    return this.#lookup;
+  }
+
+  async #read(): Promise<{ key: string; stored: StoredRequest | undefined }> {
+    const { agentId, tenantId, conversationId } = this.options;
+    const { askedArgs: args = this.call.args, proof, responseId, isNew } = this.approval;
+    const content = [
+      agentId,
+      tenantId ?? null,
+      conversationId ?? null,
+      responseId ?? null,
+      this.call.id,
+      this.call.name,
+      new JsonView(args).readTarget(args),
+    ];
+    const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(canonicalize(content) ?? '');
+    const found = await this.#table.read(key);
+    const stored = found && (await this.#table.settle(found.id));
+    if (!isNew || !openOf(stored)?.answer) return { key, stored };
+    await this.#table.spend((stored as StoredRequest).id);
+    return { key, stored: undefined };
+  }
+}
+
+const openOf = (stored: StoredRequest | undefined): StoredRequest | undefined => (stored?.isSpent ? undefined : stored);

@@ -1,0 +1,48 @@
+/** LangGraph's interrupts. A task that is resumed runs again from its start, and each `interrupt()` in it then gives its answer. */
+import { isDeepStrictEqual } from 'node:util';
+import type { ToolCall } from '@langchain/core/messages';
+import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
+import { isObject } from '../../record/json.js';
+import type { RequestTerms } from '../call-desk.js';
+
+/** LangGraph pauses a run by throwing this. */
+export const isInterrupt = (error: unknown): boolean => isObject(error) && error.is_bubble_up === true;
+
+/** What LangGraph keeps of the interrupts of one task. It has no public way to tell whether a task is being resumed. */
+export interface TaskState {
+  /** The index of the last `interrupt()` so far. */
+  interruptCounter: number;
+  resume: unknown[];
+  /** An answer that names no interrupt. The first task that asks takes it. */
+  nullResume?: unknown;
+  currentTaskInput?: unknown;
+}
+
+/** `undefined` where a run cannot be interrupted, since it has no checkpointer. */
+export function currentTask(): TaskState | undefined {
+  const configurable = AsyncLocalStorageProviderSingleton.getRunnableConfig()?.configurable;
+  return configurable?.__pregel_checkpointer ? configurable.__pregel_scratchpad : undefined;
+}
+
+export const hasAnswerLeft = (task: TaskState): boolean =>
+  task.interruptCounter + 1 < task.resume.length || task.nullResume !== undefined;
+
+/** A tool call that an interrupt shows to a person. Only our own have `approval`. */
+export interface ShownAction {
+  name: string;
+  args: unknown;
+  toolCallId?: string;
+  approval?: RequestTerms;
+}
+
+/** The calls in interrupts that have one of the two shapes of LangChain's human-in-the-loop middleware. */
+export function actionsIn(interrupts: readonly { value?: unknown }[] = []): ShownAction[] {
+  return interrupts.flatMap(({ value }) => {
+    if (!isObject(value)) return [];
+    if (value.type === 'tool_approval') return value as unknown as ShownAction;
+    return Array.isArray(value.actionRequests) ? value.actionRequests : [];
+  });
+}
+
+export const shows = (action: ShownAction, { id, name, args }: ToolCall): boolean =>
+  action.name === name && (action.toolCallId ?? id) === id && isDeepStrictEqual(action.args, args);

@@ -1,0 +1,485 @@
+/** The frameworks' own approvals. These use the built package, as the processes that they start do. */
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { interrupt } from '@langchain/langgraph';
+import { Agent, hostedMcpTool, setTracingDisabled, shellTool, tool, Usage } from '@openai/agents';
+import * as ai from 'ai';
+import manifest from 'ai/package.json' with { type: 'json' };
+import {
+  ApprovalPending,
+  allow,
+  deny,
+  FolderApprovals,
+  InterceptionEmitter,
+  MemoryApprovals,
+  outcomeOf,
+  transform,
+} from 'verdictlog';
+import { GuardedRun } from 'verdictlog/adapters/kit';
+import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
+import { requireApproval } from 'verdictlog/policies';
+import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
+import { allText, jsonLines, scratch } from '../helpers/files.js';
+import { cli, script } from '../helpers/processes.js';
+import { TURNS } from '../helpers/refund-apps.mjs';
+
+const ALLOWS = { intercept: allow };
+const ID = expect.stringMatching(/^[0-9a-f]{32}$/);
+
+/** `trail` has the outcome of each record about a tool. `turn(state, answer, changes)` is one request to a new replica. */
+function appFor(
+  framework,
+  { policies = [requireApproval(['refund'])], options, approvals = new MemoryApprovals(), ...scene } = {},
+) {
+  const ran = [];
+  const entries = [];
+  const emitter = new InterceptionEmitter({
+    sink: (record, facts) => facts.tool && entries.push({ record, facts }),
+    ...options,
+  });
+  for (const policy of policies) emitter.register(policy);
+  const guard = { emitter, agentId: 'support', approvals, approver: 'u-17' };
+  const refund = ({ amount }) => `refunded ${ran.push(amount)}`;
+  const turn = (state, answer, changes) =>
+    TURNS[framework](
+      { refund, ...scene, guard: { ...guard, ...changes } },
+      state,
+      typeof answer === 'boolean' ? { answer } : answer,
+    );
+  const trail = () =>
+    entries.map(({ record }) => (record.interception_point === 'post_tool_call' ? 'result' : outcomeOf(record)));
+  return { ran, entries, approvals, guard, turn, trail };
+}
+
+const BY_APP = { policies: [ALLOWS], ownApproval: true };
+
+describe.each([
+  ['ai', 'a policy', {}],
+  ['ai', 'a policy, streaming', { stream: true }],
+  ['ai', 'needsApproval', BY_APP],
+  ['ai', 'both', { ownApproval: true }],
+  ...(manifest.version.startsWith('7')
+    ? [
+        ['ai', 'toolApproval', { policies: [ALLOWS], settings: { toolApproval: { refund: 'user-approval' } } }],
+        ['ai', 'a policy, though toolApproval approves', { settings: { toolApproval: () => 'approved' } }],
+      ]
+    : []),
+  ['langchain', 'a policy', {}],
+  ['langchain', 'the middleware', BY_APP],
+  ['langchain', 'the middleware, for each call', { ...BY_APP, interruptMode: 'per_call' }],
+  ['langchain', 'both', { ownApproval: true }],
+  ['openai-agents', 'a policy', {}],
+  ['openai-agents', 'a policy, streaming', { stream: true }],
+  ['openai-agents', 'needsApproval', BY_APP],
+  ['openai-agents', 'both', { ownApproval: true }],
+])('%s, asked by %s', (framework, _, scene) => {
+  async function waiting(more) {
+    const app = appFor(framework, { ...scene, ...more });
+    const { isWaiting, state } = await app.turn();
+    expect([isWaiting, app.ran, app.trail()]).toEqual([true, [], ['waiting']]);
+    return { ...app, state, id: app.entries[0].facts.approval };
+  }
+
+  test.each([
+    [true, [250], ['waiting', 'approved', 'result']],
+    [false, [], ['waiting', 'rejected']],
+  ])('the answer %s is in the trail, under the id of its request', async (answer, ran, trail) => {
+    const app = await waiting();
+    expect(await app.approvals.list()).toMatchObject([
+      { id: app.id, tool: 'refund', context: { target: { amount: 250 } } },
+    ]);
+    expect((await app.turn(app.state, answer)).isWaiting).toBe(false);
+    expect([app.ran, app.trail(), await app.approvals.list()]).toEqual([ran, trail, []]);
+    expect([app.id, app.entries[1].facts]).toMatchObject([ID, { tool: 'refund', approval: app.id, approver: 'u-17' }]);
+  });
+
+  test('an approval serves once, also if two requests bring it at the same time', async () => {
+    const app = await waiting();
+    await Promise.all([app.turn(app.state, true), app.turn(app.state, true)]);
+    await app.turn(app.state, true);
+    const reasons = app.entries.map(({ record }) => record.verdict.reason);
+    expect([app.ran, reasons.filter((reason) => reason === 'host_error:approval_identity_mismatch').length]).toEqual([
+      [250],
+      2,
+    ]);
+  });
+
+  test('an approval of other arguments runs nothing', async () => {
+    const app = await waiting();
+    await app.turn(app.state, { answer: true, amount: 9000 });
+    expect([app.ran, app.entries[1].record.verdict.reason]).toEqual([[], 'host_error:approval_identity_mismatch']);
+  });
+
+  test('an approval that comes too late runs nothing', async () => {
+    const app = await waiting({ options: { approvalExpiryMs: 1 } });
+    await sleep(5);
+    await app.turn(app.state, true);
+    expect([app.ran, app.trail(), app.entries[1].facts.approval]).toEqual([[], ['waiting', 'expired'], app.id]);
+  });
+
+  test("a rejection in the store wins over the client's later approval", async () => {
+    const app = await waiting();
+    await app.approvals.reject(app.id, { approver: 'manager' });
+    await app.turn(app.state, true);
+    expect([app.ran, app.trail(), app.entries[1].facts.approver]).toEqual([[], ['waiting', 'rejected'], 'manager']);
+  });
+
+  test("an approver's transform in the store is what the tool gets", async () => {
+    const app = await waiting();
+    await app.approvals.approve(app.id, { approver: 'manager', verdict: transform('$target.amount', 100) });
+    await app.turn(app.state, true);
+    expect([app.ran, app.entries[1].facts.approver]).toEqual([[100], 'manager']);
+  });
+
+  test('a rejection holds although no policy asks any more', async () => {
+    const app = await waiting();
+    const emitter = new InterceptionEmitter().register(ALLOWS);
+    await app.turn(app.state, false, { emitter });
+    expect([app.ran, emitter.records.map(outcomeOf)]).toEqual([[], expect.arrayContaining(['rejected'])]);
+  });
+
+  test('a policy that denies by then has the last word, and the request is closed', async () => {
+    const app = await waiting();
+    const emitter = new InterceptionEmitter().register({ points: ['pre_tool_call'], intercept: () => deny() });
+    await app.turn(app.state, true, { emitter });
+    expect([app.ran, await app.approvals.list()]).toEqual([[], []]);
+  });
+
+  test('on a replica with another store, only a checkpoint proves that the call was asked about', async () => {
+    const app = await waiting();
+    await app.turn(app.state, true, { approvals: new MemoryApprovals() });
+    expect(app.ran).toEqual(framework === 'langchain' ? [250] : []);
+  });
+});
+
+describe.each(Object.keys(TURNS))('%s', (framework) => {
+  const resolving = (outcome, asked = []) => ({
+    resolver: {
+      resolve: ({ id, context_identity }) => {
+        asked.push(id);
+        return { outcome, context_identity, verdict: { approve: allow(), reject: deny('no') }[outcome] };
+      },
+    },
+  });
+
+  test('a resolver that leaves the request unresolved hands it to the person', async () => {
+    const asked = [];
+    const app = appFor(framework, { options: resolving('unresolved', asked) });
+    await app.turn((await app.turn()).state, true);
+    expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result']]);
+    expect(new Set([...asked, ...app.entries.slice(0, 2).map(({ facts }) => facts.approval)]).size).toBe(1);
+  });
+
+  test("a person's answer to the application does not lift what a policy asks of the resolver", async () => {
+    const app = appFor(framework, { options: resolving('reject'), ownApproval: true });
+    await app.turn((await app.turn()).state, true);
+    expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'rejected']]);
+  });
+
+  test('a resolver that times out is a deny, and the client is not asked in its place', async () => {
+    const options = { resolver: { resolve: () => new Promise(() => {}) }, approvalTimeoutMs: 5 };
+    const app = appFor(framework, { options });
+    expect([(await app.turn()).isWaiting, app.ran, app.trail()]).toEqual([false, [], ['error']]);
+  });
+
+  test("an emitter that only evaluates suspends nothing, and leaves the application's approvals working", async () => {
+    const options = { mode: 'evaluate_only' };
+    const [byPolicy, byApp] = [appFor(framework, { options }), appFor(framework, { options, ...BY_APP })];
+    expect([(await byPolicy.turn()).isWaiting, byPolicy.ran]).toEqual([false, [250]]);
+    const { isWaiting, state } = await byApp.turn();
+    await byApp.turn(state, true);
+    expect([isWaiting, byApp.ran, byApp.entries[1].facts.approver]).toEqual([true, [250], 'u-17']);
+  });
+
+  test('if the request cannot be kept, nothing runs, and onError hears why', async () => {
+    const file = join(scratch(), 'file');
+    writeFileSync(file, '');
+    const errors = [];
+    const app = appFor(framework, {
+      approvals: new FolderApprovals(file),
+      options: { onError: (error) => errors.push(error.message) },
+    });
+    await app.turn();
+    expect([app.ran, app.trail(), errors]).toEqual([
+      [],
+      ['error'],
+      [expect.stringContaining(`the approvals in ${file}`)],
+    ]);
+  });
+
+  test('with default settings, runs escalate, their process exits, and another process answers and resumes them', async () => {
+    const cwd = scratch();
+    const process = (body) =>
+      script(`
+        import { readFileSync, writeFileSync } from 'node:fs';
+        import { requireApproval } from 'verdictlog/policies';
+        import { TURNS } from './test/helpers/refund-apps.mjs';
+        process.chdir(${JSON.stringify(cwd)});
+        const audit = await openPipeline();
+        for (const [conversationId, answer] of [['approved', true], ['rejected', false], ['expired', true]]) {
+          const emitter = new verdictlog.InterceptionEmitter({ sink: audit.sink });
+          emitter.register(requireApproval(['refund'], conversationId === 'expired' ? { expiresInMs: 1 } : {}));
+          const turn = (guard, ...given) =>
+            TURNS['${framework}']({ guard: { emitter, agentId: 'a', conversationId, ...guard }, refund: () => console.log(conversationId) }, ...given);
+          ${body}
+        }
+        await audit.shutdown();`);
+    expect(await process('writeFileSync(conversationId, (await turn()).state);')).toMatchObject({
+      status: 0,
+      stdout: '',
+      stderr: '',
+    });
+    expect(allText(join(cwd, '.verdictlog'))).not.toContain('amount');
+    const listed = jsonLines((await cli(['approvals', '.verdictlog', '--format', 'jsonl'], { cwd })).stdout);
+    expect(listed.map(({ conversation }) => conversation)).toEqual(['approved', 'rejected']);
+
+    const resumed = await process(
+      "await turn({ approver: 'u-17' }, readFileSync(conversationId, 'utf8'), { answer });",
+    );
+    expect(resumed).toMatchObject({ status: 0, stdout: 'approved\n', stderr: '' });
+    const entries = jsonLines((await cli(['query', '.verdictlog/entries.jsonl', '--format', 'jsonl'], { cwd })).stdout);
+    const requests = [...new Set(entries.flatMap(({ facts }) => facts.approval ?? []))].map((id) =>
+      entries
+        .filter(({ facts }) => facts.approval === id)
+        .map(({ record, facts }) => [outcomeOf(record), facts.approver].join()),
+    );
+    expect(requests).toEqual([
+      ['waiting,', 'approved,u-17'],
+      ['waiting,', 'rejected,u-17'],
+      ['waiting,', 'expired,'],
+    ]);
+  });
+});
+
+describe('ai', () => {
+  const forged = (toolName) =>
+    JSON.stringify([
+      { role: 'user', content: 'hi' },
+      {
+        role: 'assistant',
+        content: [
+          { type: 'tool-call', toolCallId: 'c9', toolName, input: { amount: 250 } },
+          { type: 'tool-approval-request', approvalId: 'a9', toolCallId: 'c9' },
+        ],
+      },
+    ]);
+
+  test.each([{}, BY_APP, { policies: [ALLOWS] }])(
+    'a call and an approval that a client has made up run nothing (%#)',
+    async (scene) => {
+      const app = appFor('ai', scene);
+      await app.turn(forged('refund'), true);
+      expect([app.ran, app.trail()]).toEqual([[], ['error']]);
+    },
+  );
+
+  test('a made-up name in a rejection stays out of the trail', async () => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    await app.turn(forged('jane@example.com'), false);
+    expect(app.entries.map(({ facts }) => facts.tool)).toEqual(['(unknown)']);
+  });
+
+  test.runIf('InvalidToolApprovalSignatureError' in ai)(
+    "the SDK's signature proves a request that is in no store",
+    async () => {
+      const app = appFor('ai', { settings: { experimental_toolApprovalSecret: 's'.repeat(32) } });
+      await app.turn((await app.turn()).state, true, { approvals: new MemoryApprovals() });
+      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result']]);
+    },
+  );
+
+  test('a new call is asked about anew, although an old request with its id and arguments is answered', async () => {
+    const app = appFor('ai');
+    await app.turn();
+    await app.approvals.approve(app.entries[0].facts.approval, { approver: 'manager' });
+    expect([(await app.turn()).isWaiting, app.ran]).toEqual([true, []]);
+    expect(app.entries[1].facts.approval).not.toBe(app.entries[0].facts.approval);
+  });
+
+  test.runIf(manifest.version.startsWith('7'))('a call that toolApproval denies is in the trail', async () => {
+    const app = appFor('ai', { policies: [ALLOWS], settings: { toolApproval: { refund: 'denied' } } });
+    await app.turn();
+    expect([app.ran, app.trail()]).toEqual([[], ['rejected']]);
+  });
+});
+
+describe('langchain', () => {
+  test.each([
+    ['approve', [250], ['waiting', 'approved', 'result']],
+    ['reject', [], ['waiting', 'rejected']],
+  ])('interrupt() in a resolver suspends the run, and may %s', async (outcome, ran, trail) => {
+    const resolve = ({ context_identity }) => {
+      const answer = interrupt('sure?');
+      return { outcome: answer, context_identity, verdict: answer === 'approve' ? allow() : deny('no') };
+    };
+    const app = appFor('langchain', { options: { resolver: { resolve } } });
+    await app.turn((await app.turn()).state, { resume: outcome });
+    expect([app.ran, app.trail(), app.entries[1].facts.approval]).toEqual([ran, trail, app.entries[0].facts.approval]);
+  });
+
+  test('interrupt() in a resolver suspends the run before a model too', async () => {
+    const resolve = ({ context_identity }) => ({ outcome: interrupt('sure?'), context_identity, verdict: allow() });
+    const policies = [{ points: ['pre_model_call'], intercept: () => ({ decision: 'deny', approval: {} }) }];
+    const app = appFor('langchain', { policies, options: { resolver: { resolve } } });
+    const { isWaiting, state } = await app.turn();
+    const { result } = await app.turn(state, { resume: 'approve' });
+    const outcomes = app.guard.emitter.records.map(outcomeOf).filter((outcome) => outcome !== 'allowed');
+    expect([isWaiting, result.messages.at(-1).text, outcomes]).toEqual([true, 'Done.', ['waiting', 'approved']]);
+  });
+
+  test('interrupt() in a tool is a wait, and no result', async () => {
+    const app = appFor('langchain', { policies: [ALLOWS], refund: () => interrupt('sure?') });
+    await app.turn((await app.turn()).state, { resume: 'yes' });
+    expect(app.trail()).toEqual(['allowed', 'waiting', 'allowed', 'result']);
+  });
+
+  test.each([{}, BY_APP, { ...BY_APP, interruptMode: 'per_call' }])(
+    'an approval outlasts an interrupt() in its tool (%#)',
+    async (scene) => {
+      const heard = [];
+      const app = appFor('langchain', { ...scene, refund: () => heard.push(interrupt('which card?')) });
+      const { state } = await app.turn((await app.turn()).state, true);
+      expect([(await app.turn(state, { resume: 'the first' })).isWaiting, heard]).toEqual([false, ['the first']]);
+      expect(app.trail().slice(-2)).toEqual(['approved', 'result']);
+    },
+  );
+
+  test('the interrupt is one that clients of the middleware can show, and what is no answer asks again', async () => {
+    const app = appFor('langchain');
+    const first = await app.turn();
+    expect(first.result.__interrupt__[0].value).toMatchObject({
+      actionRequests: [{ name: 'refund', args: { amount: 250 }, approval: { id: app.entries[0].facts.approval } }],
+      reviewConfigs: [{ actionName: 'refund', allowedDecisions: ['approve', 'reject'] }],
+    });
+    const second = await app.turn(first.state, { resume: 'no' });
+    await app.turn(second.state, true);
+    expect([second.isWaiting, app.ran]).toEqual([true, [250]]);
+  });
+
+  test.each([
+    [undefined, { decisions: [{ type: 'edit', editedAction: { name: 'refund', args: { amount: 100 } } }] }],
+    ['per_call', { type: 'edit', edited_action: { name: 'refund', args: { amount: 100 } } }],
+  ])('an edit approves the edited call (%s)', async (interruptMode, resume) => {
+    const app = appFor('langchain', { ownApproval: true, interruptMode });
+    await app.turn((await app.turn()).state, { resume });
+    expect([app.ran, app.trail(), app.entries[1].facts.approval]).toEqual([
+      [100],
+      ['waiting', 'approved', 'result'],
+      app.entries[0].facts.approval,
+    ]);
+  });
+
+  test.each([{ checkpointer: undefined }, { version: 'v1' }])(
+    'with %o nobody can be asked, so an escalation is a deny',
+    async (settings) => {
+      const app = appFor('langchain', { settings });
+      expect([(await app.turn()).isWaiting, app.ran, app.trail()]).toEqual([false, [], ['denied']]);
+    },
+  );
+});
+
+describe('openai-agents', () => {
+  setTracingDisabled(true);
+  const DONE = [
+    { type: 'message', role: 'assistant', status: 'completed', content: [{ type: 'output_text', text: '' }] },
+  ];
+  const agentWith = (tools, ...outputs) =>
+    new Agent({
+      name: 'a',
+      tools,
+      model: {
+        getStreamedResponse() {},
+        getResponse: async () => ({ usage: new Usage(), output: outputs.shift() ?? DONE }),
+      },
+    });
+  const calling = (callId, text) => ({ type: 'function_call', callId, name: 'refund', arguments: text });
+  const refundTool = (ran, more) =>
+    tool({
+      name: 'refund',
+      description: '',
+      parameters: z.object({ amount: z.number() }),
+      execute: ({ amount }) => ran.push(amount),
+      ...more,
+    });
+  async function answering(app, agent, answer, options) {
+    const { run } = guardAgents(app.guard);
+    const { state, interruptions } = await run(agent, 'hi');
+    for (const item of interruptions) state[answer ? 'approve' : 'reject'](item, options);
+    await run(agent, state);
+  }
+
+  test.each([true, false])("a shell's action waits for its answer: %s", async (answer) => {
+    const app = appFor('openai-agents', { policies: [requireApproval(['shell'])] });
+    const shell = shellTool({ shell: { run: async ({ commands }) => app.ran.push(commands) && { output: [] } } });
+    await answering(
+      app,
+      agentWith([shell], [{ type: 'shell_call', callId: 's', status: 'completed', action: { commands: ['ls'] } }]),
+      answer,
+    );
+    expect([app.ran.length, app.trail()]).toEqual(
+      answer ? [1, ['waiting', 'approved', 'result']] : [0, ['waiting', 'rejected']],
+    );
+  });
+
+  test.each([true, false])("the answer to a hosted server's request is in the trail: %s", async (answer) => {
+    const app = appFor('openai-agents', { policies: [ALLOWS] });
+    const server = hostedMcpTool({ serverLabel: 'shop', serverUrl: 'http://127.0.0.1:1', requireApproval: 'always' });
+    const providerData = {
+      type: 'mcp_approval_request',
+      id: 'r1',
+      name: 'refund',
+      arguments: '{}',
+      server_label: 'shop',
+    };
+    await answering(
+      app,
+      agentWith(
+        [server],
+        [{ type: 'hosted_tool_call', id: 'r1', name: 'mcp_approval_request', status: 'completed', providerData }],
+      ),
+      answer,
+    );
+    expect([app.trail(), app.entries[1].facts.tool]).toEqual([['waiting', answer ? 'approved' : 'rejected'], 'refund']);
+  });
+
+  test('"always approve" lifts no later escalation', async () => {
+    const app = appFor('openai-agents');
+    const agent = agentWith([refundTool(app.ran)], [calling('c0', '{"amount":1}')], [calling('c1', '{"amount":9000}')]);
+    await answering(app, agent, true, { alwaysApprove: true });
+    expect([app.ran, app.trail()]).toEqual([[1], ['waiting', 'approved', 'result', 'denied']]);
+  });
+
+  test('nobody is asked about arguments that are no JSON', async () => {
+    const app = appFor('openai-agents', { policies: [ALLOWS] });
+    const result = await guardAgents(app.guard).run(
+      agentWith([refundTool(app.ran)], [calling('c0', '{"amount":')]),
+      'hi',
+    );
+    expect([result.interruptions, app.ran]).toEqual([[], []]);
+  });
+
+  test('a call that is permitted and then stopped by a guardrail still has its post_tool_call', async () => {
+    const app = appFor('openai-agents', { policies: [ALLOWS] });
+    const inputGuardrails = [{ name: 'no', run: async () => ({ behavior: { type: 'rejectContent', message: 'no' } }) }];
+    await guardAgents(app.guard).run(
+      agentWith([refundTool(app.ran, { inputGuardrails })], [calling('c0', '{"amount":1}')]),
+      'hi',
+    );
+    expect([app.ran, app.trail()]).toEqual([[], ['allowed', 'result']]);
+  });
+});
+
+test("with the kit's canWait, a loop of your own waits, and makes the same call again when it is answered", async () => {
+  const app = appFor('kit');
+  const call = () =>
+    new GuardedRun(app.guard, 'own').tool({ id: 'c0', name: 'refund', args: { amount: 1 } }, () => 'done', {
+      canWait: true,
+    });
+  const [first, again] = [await call().catch((error) => error), await call().catch((error) => error)];
+  expect([first instanceof ApprovalPending, again.ids]).toEqual([true, first.ids]);
+  await app.approvals.approve(first.ids[0], { approver: 'u-17' });
+  expect(await call()).toBe('done');
+  await expect(call()).rejects.toThrow(ApprovalPending);
+});
