@@ -1,90 +1,108 @@
-// A session's step, live and resumed, beside agentsparty on the same protocol and beside a bare durable append.
+// A session's step, live and resumed, in fresh processes: beside agentsparty, beside DBOS, and with encryption.
 import { execFileSync } from 'node:child_process';
-import { fdatasyncSync, openSync, writeSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { JsonlJournal, MemoryJournal, message, Protocol, Script, Session, SqliteJournal, send } from 'verdictlog';
-import { z } from 'zod';
 import { installed, shared } from '../servers/installed.mjs';
+import { startPostgres } from '../servers/postgres.mjs';
 import { folder, median, round } from './measure.mjs';
 
-const Database = createRequire(import.meta.url)(installed('sqlite'));
-const Note = message('Note', z.object({ text: z.string() }));
-const LINE = 'x'.repeat(320);
+const STEPS = 1000;
+const TURNS = 7;
+const env = { ...process.env, SQLITE_DRIVER: installed('sqlite') };
+const postgres = await startPostgres();
 let files = 0;
-const newPath = () => join(folder, `${files++}`);
 
-const JOURNALS = {
-  memory:
-    (journal = new MemoryJournal()) =>
-    () =>
-      journal,
-  jsonl:
-    (path = newPath()) =>
-    () =>
-      new JsonlJournal(path),
-  sqlite:
-    (path = newPath()) =>
-    () =>
-      new SqliteJournal(new Database(path), 'run'),
-};
-const BARE = {
-  memory: () => () => {},
-  jsonl(fd = openSync(newPath(), 'a')) {
-    return () => writeSync(fd, LINE) && fdatasyncSync(fd);
-  },
-  sqlite(database = new Database(newPath())) {
-    database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE bare (line)');
-    const insert = database.prepare('INSERT INTO bare VALUES (?)');
-    return () => insert.run(LINE);
-  },
-};
-
-async function perStep(steps, work) {
-  const began = performance.now();
-  await work();
-  return ((performance.now() - began) * 1000) / steps;
-}
-
-async function timeOurs(name, steps) {
-  const protocol = new Protocol(Array.from({ length: steps }, () => send('Left', 'Right', Note)));
-  const cast = { Left: new Script(new Array(steps).fill(Note({ text: 'x'.repeat(200) }))), Right: new Script([]) };
-  const [journal, append] = [JOURNALS[name](), BARE[name]()];
-  const run = () => new Session(protocol, cast, { journal: journal() }).run();
-  const bare = await perStep(steps, () => {
-    for (let step = 0; step < steps; step++) append();
-  });
-  return { bare, live: await perStep(steps, run), resume: await perStep(steps, run) };
-}
-
-const turns = [];
-for (let turn = 0; turn < 5; turn++) {
-  const lines = execFileSync(installed('python'), [shared('peers/journal.py'), '1000'], { encoding: 'utf8' });
-  for (const peer of lines
+const newPlace = (store) => (store === 'postgres' ? postgres.url() : join(folder, `${files++}`));
+const linesOf = (command, args, options) =>
+  execFileSync(command, args, { encoding: 'utf8', env, ...options })
     .trim()
     .split('\n')
-    .map((line) => JSON.parse(line))) {
-    turns.push({
-      name: peer.journal,
-      peerLive: peer.live,
-      peerResume: peer.resume,
-      ...(await timeOurs(peer.journal, 1000)),
-    });
-  }
+    .filter((line) => /^[[{]/.test(line))
+    .map((line) => JSON.parse(line));
+const ours = (store, runs, place = newPlace(store), steps = STEPS) =>
+  linesOf(process.execPath, [
+    join(import.meta.dirname, 'journal-process.mjs'),
+    store,
+    place,
+    String(steps),
+    ...runs,
+  ])[0];
+const medians = (turns) =>
+  Object.fromEntries(Object.keys(turns[0]).map((name) => [name, median(turns.map((turn) => turn[name]))]));
+const times = (count, work) => Array.from({ length: count }, work);
+
+/** As the peer does, a process runs the session and then resumes it. A second process resumes it as its first act. */
+function besideAgentsparty() {
+  const turns = times(TURNS, () =>
+    linesOf(installed('python'), [shared('peers/journal.py'), String(STEPS)]).map((peer) => {
+      const place = newPlace(peer.journal);
+      const [live, resume] = ours(peer.journal, ['plain', 'plain'], place);
+      const [first] = peer.journal === 'memory' ? [Number.NaN] : ours(peer.journal, ['plain'], place);
+      return { peerLive: peer.live, peerResume: peer.resume, live, resume, first };
+    }),
+  );
+  const rows = ['memory', 'jsonl', 'sqlite'].map((store, index) => {
+    const { peerLive, peerResume, live, resume, first } = medians(turns.map((turn) => turn[index]));
+    const long = ours(store, ['plain', 'plain'], undefined, 100_000);
+    const row = {
+      'live µs': live,
+      'peer ÷ live': peerLive / live,
+      'resume µs': resume,
+      'peer ÷ resume': peerResume / resume,
+      'first act µs': first,
+      'peer ÷ first act': peerResume / first,
+      'live of 100,000': long[0],
+      'resume of 100,000': long[1],
+    };
+    return [store, row];
+  });
+  return Object.fromEntries(rows);
 }
-const rows = {};
-for (const name of Object.keys(JOURNALS)) {
-  const of = (figure) => median(turns.filter((turn) => turn.name === name).map((turn) => turn[figure]));
-  const long = await timeOurs(name, 100_000);
-  rows[name] = {
-    'live µs': round(of('live')),
-    'peer ÷ live': round(of('peerLive') / of('live')),
-    ...(name !== 'memory' && { 'live ÷ bare': round(of('live') / of('bare')) }),
-    'resume µs': round(of('resume')),
-    'peer ÷ resume': round(of('peerResume') / of('resume')),
-    'live of 100,000': round(long.live),
-    'resume of 100,000': round(long.resume),
+
+/** The peer's script times its second workflow, so this times our second session too, and the first apart. */
+function besideDbos() {
+  const turns = times(TURNS, () => {
+    const [peer] = linesOf(process.execPath, [shared('peers/dbos.mjs'), postgres.url(), String(STEPS)], {
+      cwd: installed('dbos'),
+    });
+    const [first, live] = ours('postgres', ['+plain', '+plain']);
+    return { ...peer, first, live };
+  });
+  const { dbos, insert, first, live } = medians(turns);
+  return {
+    postgres: {
+      'DBOS µs': dbos,
+      'insert µs': insert,
+      'live µs': live,
+      'DBOS ÷ live': dbos / live,
+      'live ÷ insert': live / insert,
+      'first session µs': first,
+    },
   };
 }
-console.table(rows);
-console.log(`the first resume in this process, before any warm-up: ${round(turns[0].resume)} µs a step`);
+
+/** Plain and encrypted sessions take turns in one process, so that both meet the same disk. */
+function encryption(store) {
+  const pairs = 20;
+  const all = ours(store, times(pairs + 1, () => ['+plain', '+encrypted']).flat()).slice(2);
+  const { plain, encrypted, ratio } = medians(
+    times(pairs, (_, pair) => ({
+      plain: all[2 * pair],
+      encrypted: all[2 * pair + 1],
+      ratio: all[2 * pair + 1] / all[2 * pair],
+    })),
+  );
+  return [store, { 'plain µs': plain, 'encrypted µs': encrypted, 'encrypted ÷ plain': ratio }];
+}
+
+function show(rows) {
+  for (const row of Object.values(rows)) for (const name of Object.keys(row)) row[name] = round(row[name]);
+  console.table(rows);
+}
+
+try {
+  show(besideAgentsparty());
+  show(besideDbos());
+  show(Object.fromEntries(['jsonl', 'sqlite', 'postgres'].map(encryption)));
+} finally {
+  await postgres.stop();
+}

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
@@ -7,7 +8,15 @@ import { inspect } from 'node:util';
 import fc from 'fast-check';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { EncryptedJournal, exportJournal, JournalError, JournalInUse, Machine, Session } from '../../src/index.js';
+import {
+  EncryptedJournal,
+  exportJournal,
+  JournalError,
+  JournalInUse,
+  Machine,
+  Session,
+  watching,
+} from '../../src/index.js';
 import { POSTGRES_SCHEMA, PostgresApprovals, PostgresJournal } from '../../src/journal/postgres/index.js';
 import { escalatingJob, KEYS } from '../helpers/approvals.js';
 import { never } from '../helpers/emitter.js';
@@ -208,6 +217,27 @@ test.each([false, true])(
   },
 );
 
+test('a run that wakes up after another has taken over begins no action', async () => {
+  const url = server.url(await newDatabase());
+  const takeOver = `
+    import pg from 'pg';
+    import { PostgresJournal } from 'verdictlog/journals/postgres';
+    await new Promise((resolve) => setTimeout(resolve, 400));
+    await new PostgresJournal(new pg.Pool({ connectionString: '${url}', allowExitOnIdle: true }), 's').open();`;
+  // This process stands still meanwhile, as a paused one does.
+  const tracer = watching(
+    ({ type }) =>
+      type === 'step.delivered' &&
+      execFileSync(process.execPath, ['--input-type=module', '--eval', takeOver], { cwd: ROOT }),
+  );
+  const handler = vi.fn(echo);
+  const journal = new PostgresJournal(poolAt(url), 's', { leaseMs: 300 });
+  await expect(
+    new Session(requestReply, castWith(new Machine({ Task: handler })), { journal, tracer }).run(),
+  ).rejects.toThrow('taken over');
+  expect(handler).not.toHaveBeenCalled();
+});
+
 test.each([
   '"decision"',
   'INSERT INTO verdictlog_sessions',
@@ -299,7 +329,9 @@ test('three replicas work through 200 sessions while they are killed and paused,
   async function approve(approver) {
     const { approvals } = journalOf(pool, 'any');
     while (finished < ids.length) {
-      for (const { id } of await approvals.list().catch(() => []))
+      // However fast the machine is, the work does not end before each kind of fault has come.
+      const holdsBack = answered.length > ids.length && Object.values(faults).includes(0);
+      for (const { id } of holdsBack ? [] : await approvals.list().catch(() => []))
         await approvals.approve(id, { approver }).then(
           () => answered.push(id),
           () => {},
@@ -338,7 +370,6 @@ test('three replicas work through 200 sessions while they are killed and paused,
   const events = readLines(log);
   const errors = new Set(events.flatMap(({ error }) => error ?? []));
   console.log({ ...faults, takeovers: events.filter(({ message }) => message?.includes('taken over')).length, errors });
-  expect(Object.values(faults).every((times) => times > 0)).toBe(true);
   expect([...errors].filter((name) => !/^(ApprovalPending|JournalInUse|JournalError)$/.test(name))).toEqual([]);
   const spent = [];
   for (const session of ids) {

@@ -80,10 +80,11 @@ if (process.argv[1] === import.meta.filename) {
   const pool = new pg.Pool({ connectionString, max: 4 });
   const work = async () => {
     for (;;) {
-      const ready = await PostgresJournal.list(pool, { ready: true, limit: 30 }).catch(() => []);
+      const ready = await PostgresJournal.list(pool, { ready: true }).catch(() => []);
       if (ready.length === 0) await sleep(100);
       else {
-        const { sessionId } = ready[Math.floor(Math.random() * ready.length)];
+        // The newest first, which are those of a replica that has just died or been paused.
+        const { sessionId } = ready.at(-1 - Math.floor(Math.random() * Math.min(4, ready.length)));
         const note = (event) => appendFileSync(log, `${JSON.stringify({ ...event, run: note.run })}\n`);
         await sessionOf(pool, sessionId, note)
           .run()

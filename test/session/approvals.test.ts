@@ -114,8 +114,8 @@ test('random protocols in which every point waits give the unbroken transcript, 
         ({ interception_point }) => (points.includes(interception_point) ? escalate() : allow()),
       ]);
       const answered = [];
-      let ended;
-      while (!Array.isArray(ended)) {
+      let ended = [];
+      for (;;) {
         ended = await new Session(...jobFor(outline, () => void counts[1]++), { id: 's', journal, emitter })
           .run()
           .catch((error) => error);
