@@ -1,7 +1,6 @@
 import fs from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { promisify } from 'node:util';
 import { parseJson } from '../record/json.js';
 import { makeDirectory, syncData, syncDirectory, writeFully } from '../support/files.js';
 import { tryTransientLock, type Unlock } from '../support/locks.js';
@@ -12,6 +11,7 @@ import { HEADER_START } from './format.js';
 import type { Journal, JournalWriter } from './journal.js';
 
 const NEWLINE = 0x0a;
+const PART_BYTES = 2 ** 24;
 /** A sync that is quicker than this costs less than handing it to another thread; a slower one would stall the process. */
 const QUICK_SYNC_MS = 1;
 
@@ -31,19 +31,28 @@ function isTorn(text: string, isEnded: boolean, isFirst: boolean): boolean {
   );
 }
 
+/** Decodes many lines at once, in parts that stay far below the longest string. */
+function linesOf(bytes: Buffer): string[] {
+  const parts: string[][] = [];
+  for (let start = 0; start <= bytes.length; ) {
+    const newline = bytes.indexOf(NEWLINE, start + PART_BYTES);
+    const end = newline < 0 ? bytes.length : newline;
+    parts.push(bytes.toString('utf8', start, end).split('\n'));
+    start = end + 1;
+  }
+  return parts.length === 1 ? (parts[0] as string[]) : parts.flat();
+}
+
 /** The lines, but for a torn last one, and where they end. */
 function split(file: Buffer): { lines: string[]; end: number } {
   const bytes = file.subarray(0, file.findLastIndex((byte) => byte !== PADDING.bytes[0]) + 1);
-  const lines: string[] = [];
-  for (let start = 0; start < bytes.length; ) {
-    const newline = bytes.indexOf(NEWLINE, start);
-    const end = newline < 0 ? bytes.length : newline + 1;
-    const text = bytes.toString('utf8', start, newline < 0 ? end : newline);
-    if (end === bytes.length && isTorn(text, newline >= 0, start === 0)) return { lines, end: start };
-    lines.push(text);
-    start = end;
-  }
-  return { lines, end: bytes.length };
+  if (bytes.length === 0) return { lines: [], end: 0 };
+  const isEnded = bytes.at(-1) === NEWLINE;
+  const body = isEnded ? bytes.subarray(0, -1) : bytes;
+  const lastStart = body.lastIndexOf(NEWLINE) + 1;
+  const lines = linesOf(body);
+  if (!isTorn(lines.at(-1) as string, isEnded, lastStart === 0)) return { lines, end: bytes.length };
+  return { lines: lines.slice(0, -1), end: lastStart };
 }
 
 class JsonlWriter implements JournalWriter {
@@ -126,7 +135,7 @@ export class JsonlJournal implements Journal {
   }
 
   async open(): Promise<JournalWriter> {
-    await makeDirectory(dirname(this.#path), 0o700);
+    if (!fs.existsSync(this.#path)) await makeDirectory(dirname(this.#path), 0o700);
     const fd = fs.openSync(this.#path, fs.constants.O_RDWR | fs.constants.O_CREAT, 0o600);
     let unlock: Unlock | undefined;
     try {
@@ -134,7 +143,8 @@ export class JsonlJournal implements Journal {
       const realPath = fs.realpathSync(this.#path);
       unlock = tryTransientLock(join(dirname(realPath), `.${basename(realPath)}.lock`));
       if (!unlock) throw inUse(this);
-      return new JsonlWriter(fd, this.#path, unlock, await promisify(fs.readFile)(fd));
+      // Parsing the lines holds the process far longer than reading them does.
+      return new JsonlWriter(fd, this.#path, unlock, fs.readFileSync(fd));
     } catch (error) {
       unlock?.();
       fs.closeSync(fd);

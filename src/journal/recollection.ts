@@ -56,10 +56,12 @@ export class Recollection {
       return;
     }
     const { position } = entry;
+    if (entry.type === 'decision') this.decisions.set(position, entry);
+    // Most steps are one decision and nothing else.
+    if (entry.type === 'decision' && this.openSteps.size === 0) return;
     // Each run starts anew, so an approval of its start is spent at once.
     const endsStep =
       entry.type === 'decision' || entry.type === 'denial' || (entry.type === 'approval' && position === START);
-    if (entry.type === 'decision') this.decisions.set(position, entry);
     if (entry.type === 'denial') this.denials.set(position, entry);
     const known = this.openSteps.get(position);
     if (endsStep) {

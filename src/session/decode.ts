@@ -37,22 +37,27 @@ function invalid(type: MessageType, issues: readonly StandardSchemaV1.Issue[]): 
   return new InvalidMessage(`the payload does not fit the schema of ${type.name}${where}`, details.join('\n'));
 }
 
+function decodedFrom(type: MessageType, json: Json, result: StandardSchemaV1.Result<unknown>): Decoded {
+  if (result.issues) throw invalid(type, result.issues);
+  return { type, json, payload: freeze(result.value) };
+}
+
+const schemaFailure = (type: MessageType, error: unknown): InvalidMessage =>
+  new InvalidMessage(`the schema of ${type.name} failed on the payload: ${contentFree(error)}`);
+
 /** Checks JSON that nobody else holds. A promise only if the schema gives one. Fails with `InvalidMessage`. */
 export function decodeJson(type: MessageType, json: Json): Decoded | Promise<Decoded> {
-  const finish = (result: StandardSchemaV1.Result<unknown>): Decoded => {
-    if (result.issues) throw invalid(type, result.issues);
-    return { type, json, payload: freeze(result.value) };
-  };
-  const fail = (error: unknown): never => {
-    throw new InvalidMessage(`the schema of ${type.name} failed on the payload: ${contentFree(error)}`);
-  };
   let result: ReturnType<MessageType['schema']['~standard']['validate']>;
   try {
     result = type.schema['~standard'].validate(freeze(json));
   } catch (error) {
-    return fail(error);
+    throw schemaFailure(type, error);
   }
-  return result instanceof Promise ? result.then(finish, fail) : finish(result);
+  if (!(result instanceof Promise)) return decodedFrom(type, json, result);
+  return result.then(
+    (settled) => decodedFrom(type, json, settled),
+    (error) => Promise.reject(schemaFailure(type, error)),
+  );
 }
 
 function toJson(type: MessageType, payload: unknown): Json {

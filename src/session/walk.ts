@@ -63,7 +63,8 @@ export class Walk {
         for (const envelope of await this.#parallel(step.branches, position, isLast)) track.transcript.push(envelope);
         continue;
       }
-      const pause = this.run.budget.pause();
+      // A recalled step takes microseconds, so most of them need no look at the clock.
+      const pause = track.count % 32 === 0 || !this.recalled.has(position) ? this.run.budget.pause() : undefined;
       if (pause) await pause;
       const place = { position, from: step.from, to: step.to };
       const branch = this.#recall(step, place, track) ?? (await this.#live(step, place, track, isLast));

@@ -19,7 +19,8 @@ function problems(issue: z.core.$ZodIssue, parent: PropertyKey[]): string[] {
 
 /** Checks options whole. The error names each wrong key under `name`, and quotes no value: it may be a secret. */
 export function parseConfig<Schema extends z.ZodType>(schema: Schema, value: unknown, name: string): z.output<Schema> {
-  const result = schema.safeParse(value);
+  // Options are checked once or a few times, so compiling their schema would cost more than it saves (measured).
+  const result = schema.safeParse(value, { jitless: true });
   if (result.success) return result.data;
   throw new ConfigError(result.error.issues.flatMap((issue) => problems(issue, [name])).join('\n'));
 }

@@ -7,7 +7,7 @@ import { folder, median, round } from './measure.mjs';
 
 const STEPS = 1000;
 const TURNS = 7;
-const env = { ...process.env, SQLITE_DRIVER: installed('sqlite') };
+const env = { ...process.env, SQLITE_DRIVER: installed('sqlite'), NODE_NO_WARNINGS: '1' };
 const postgres = await startPostgres();
 let files = 0;
 
@@ -58,25 +58,25 @@ function besideAgentsparty() {
   return Object.fromEntries(rows);
 }
 
-/** The peer's script times its second workflow, so this times our second session too, and the first apart. */
+/** The peer's script times its second workflow, so this times our second session. Then sessions and bare inserts take turns. */
 function besideDbos() {
   const turns = times(TURNS, () => {
     const [peer] = linesOf(process.execPath, [shared('peers/dbos.mjs'), postgres.url(), String(STEPS)], {
       cwd: installed('dbos'),
     });
-    const [first, live] = ours('postgres', ['+plain', '+plain']);
-    return { ...peer, first, live };
+    const [, second, ...rest] = ours('postgres', ['+plain', '+plain', ...times(5, () => ['bare', '+plain']).flat()]);
+    const [bare, live] = [0, 1].map((side) => median(rest.filter((_, index) => index % 2 === side)));
+    return { ...peer, second, bare, live };
   });
-  const { dbos, insert, first, live } = medians(turns);
+  const { dbos, insert, second, bare, live } = medians(turns);
   return {
-    postgres: {
-      'DBOS µs': dbos,
+    'second session': {
+      'live µs': second,
+      'DBOS ÷ live': dbos / second,
       'insert µs': insert,
-      'live µs': live,
-      'DBOS ÷ live': dbos / live,
-      'live ÷ insert': live / insert,
-      'first session µs': first,
+      'live ÷ insert': second / insert,
     },
+    'later sessions': { 'live µs': live, 'DBOS ÷ live': dbos / live, 'insert µs': bare, 'live ÷ insert': live / bare },
   };
 }
 

@@ -16,6 +16,7 @@ const ALL = [
   'encodings',
   'keying',
   'journal',
+  'agent',
   'shapes',
   'collector',
   'requests',

@@ -1,8 +1,8 @@
 /** Every statement is a transaction of its own, with no state on its connection. So any pooler may stand in between. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError } from '../../support/config.js';
-import { within } from '../../support/deadline.js';
-import { codeOf, ignore, messageOf } from '../../support/errors.js';
+import { TimedOut, within } from '../../support/deadline.js';
+import { codeOf, ignore, isError, messageOf } from '../../support/errors.js';
 import { POSTGRES_SCHEMA } from './schema.js';
 
 /** What is used of a `Pool` of `pg`. */
@@ -51,7 +51,7 @@ export class Database {
   /** Makes no tables: where there are none, there are no rows. */
   async read<Row>(sql: string, values: unknown[] = []): Promise<Row[]> {
     try {
-      return (await this.#run(sql, values)).rows as Row[];
+      return (await this.#run(sql, values, false)).rows as Row[];
     } catch (error) {
       if (NO_SCHEMA.has(codeOf(error))) return [];
       throw error;
@@ -60,23 +60,19 @@ export class Database {
 
   /** It is tried again after a passing fault, so it must be safe to repeat. */
   write(sql: string, values: unknown[]): Promise<Result> {
-    return this.#run(sql, values).catch(async (error) => {
-      if (!NO_SCHEMA.has(codeOf(error))) throw error;
-      await this.#run(POSTGRES_SCHEMA);
-      return this.#run(sql, values);
-    });
+    return this.#run(sql, values, true);
   }
 
-  async #run(sql: string, values?: unknown[]): Promise<Result> {
-    const deadline = performance.now() + TIMEOUT_MS;
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return await within(this.pool.query(sql, values), TIMEOUT_MS);
-      } catch (error) {
-        const waitMs = RETRY_AFTER_MS[attempt];
-        if (waitMs === undefined || isRefused(error) || performance.now() > deadline) throw withoutContent(error);
-        await sleep(waitMs);
+  #run(sql: string, values: unknown[] | undefined, makesSchema: boolean, attempt = 0): Promise<Result> {
+    return within(this.pool.query(sql, values), TIMEOUT_MS).catch(async (error) => {
+      if (makesSchema && NO_SCHEMA.has(codeOf(error))) {
+        await this.#run(POSTGRES_SCHEMA, undefined, false);
+        return this.#run(sql, values, false);
       }
-    }
+      const waitMs = RETRY_AFTER_MS[attempt];
+      if (waitMs === undefined || isRefused(error) || isError(error, TimedOut)) throw withoutContent(error);
+      await sleep(waitMs);
+      return this.#run(sql, values, makesSchema, attempt + 1);
+    });
   }
 }
