@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import manifest from 'ai/package.json' with { type: 'json' };
 import { expect, test } from 'vitest';
-import { blocks, project } from './helpers/docs.js';
+import { blocks, GUIDE_ID, project, REFUND_GUIDE, refundProject } from './helpers/docs.js';
 import { filesIn, ROOT } from './helpers/files.js';
 import { attributesOf, otlpServer } from './helpers/otlp.js';
 import { start } from './helpers/processes.js';
@@ -63,7 +63,7 @@ test("the kit's example guards a loop of its own, in one session", async () => {
   expect(stdout).toMatch(/ 0 +agent_startup.* tool_not_allowed +refund.* redacted:email.* 9 +agent_shutdown/s);
 });
 
-/** It looks up, tries the refund, and then says all that it was told. It goes on only when the reader has its first words. */
+/** It looks up, says all that it was told, and tries the refund. It goes on only when the reader has its first words. */
 const CHAT_MODEL = `
   import { MockLanguageModelV3 } from 'ai/test';
   const call = (toolName, input) => ({ type: 'tool-call', toolCallId: toolName, toolName, input });
@@ -71,8 +71,7 @@ const CHAT_MODEL = `
   const write = process.stdout.write.bind(process.stdout);
   const hasBegun = new Promise((resolve) => (process.stdout.write = (text) => resolve(write(text))));
   async function* chunks(prompt) {
-    if (calls.length > 0) yield calls.shift();
-    else {
+    if (calls.length === 1) {
       const told = prompt.filter(({ role }) => role !== 'assistant').map(({ content: [part] }) => part.text ?? JSON.stringify(part.output.value));
       yield { type: 'text-start', id: 't' };
       yield { type: 'text-delta', id: 't', delta: 'I was told: ' };
@@ -80,12 +79,13 @@ const CHAT_MODEL = `
       for (const delta of (told.join(' ') + ' Call 078-05-1120 now.').match(/.{1,3}/g)) yield { type: 'text-delta', id: 't', delta };
       yield { type: 'text-end', id: 't' };
     }
-    yield { type: 'finish', finishReason: { unified: 'stop' }, usage: { inputTokens: {}, outputTokens: {} } };
+    yield calls.shift();
+    yield { type: 'finish', finishReason: { unified: 'tool-calls' }, usage: { inputTokens: {}, outputTokens: {} } };
   }
   export const model = new MockLanguageModelV3({ doStream: async ({ prompt }) => ({ stream: ReadableStream.from(chunks(prompt)) }) });`;
 
 // CI runs this on both versions of ai.
-test("the developer's guide builds a chat that streams under three policies, with the deny on its span", async () => {
+test("the developer's guide builds a chat that streams under three policies, with the wait in its trace", async () => {
   const guide = (heading, language) => blocks('docs/guides/developer.md', heading, language);
   const backend = await otlpServer();
   const { write, shell } = project({ 4318: new URL(backend.url).host });
@@ -95,15 +95,15 @@ test("the developer's guide builds a chat that streams under three policies, wit
   write('tracing.mjs', manifest.version.startsWith('7') ? tracing + forVersion7 : tracing);
   const env = { OTEL_METRICS_EXPORTER: 'none', OTEL_LOGS_EXPORTER: 'none' };
   expect(await shell(guide('See the decisions in your traces', 'sh')[0], env)).toMatch(
-    /^I was told: Refund 900 for order 4417 to my card \[REDACTED:card\]\. {"email":"\[REDACTED:email\]"} ".*denied: approval_required" Call \[REDACTED:ssn\] now\.$/,
+    /^I was told: Refund 900 for order 4417 to my card \[REDACTED:card\]\. {"email":"\[REDACTED:email\]"} Call \[REDACTED:ssn\] now\.$/,
   );
   const events = backend.spans.flatMap(({ events, traceId }) =>
     events.map((event) => ({ ...attributesOf(event), traceId })),
   );
   const [deny] = events.filter((event) => event['agent_hooks.decision'] === 'deny');
-  expect(deny['agent_hooks.reason']).toBe('approval_required');
+  expect(deny['agent_hooks.reason']).toBe('host_error:approval_unresolved');
   expect(await shell(guide('Add the guard', 'sh')[0])).toMatch(
-    new RegExp(`approval_required +refund +${deny.traceId}`),
+    new RegExp(`waiting +host_error:approval_unresolved +refund +${deny.traceId}`),
   );
   const trail = (await shell('npx verdictlog query .verdictlog/entries.jsonl')).trim().split('\n').slice(1);
   expect(trail.filter((line) => !line.includes(deny.traceId))).toEqual([]);
@@ -141,6 +141,43 @@ test('the session examples run, and the second run of the one with a journal rec
   const [code] = blocks('docs/sessions.md', 'Journals', 'js');
   const first = await run(code);
   expect([first.stdout, await run(code)]).toEqual([expect.stringMatching(/draft 0\.\d+/), first]);
+});
+
+test('the examples of agents, approvals and encryption run', async () => {
+  const { run, write } = project();
+  const example = async (page, heading) => (await run(blocks(`docs/${page}.md`, heading, 'js')[0])).stdout;
+  expect([await example('sessions', 'Agents'), await example('approvals', 'Approvals')]).toEqual([
+    'It has shipped.\n',
+    'true\nPaid\n',
+  ]);
+  for (const name of ['new', 'old']) write(`${name}.key`, name.repeat(11));
+  for (const [page, heading] of [
+    ['journals', 'Encryption'],
+    ['approvals', 'In a framework'],
+  ])
+    expect(await run(blocks(`docs/${page}.md`, heading, 'js')[0])).toMatchObject({ status: 0, stderr: '' });
+});
+
+test("the refund guide goes from the request to the next day's approval", async () => {
+  const { shell, write, cwd } = refundProject();
+  const sh = (heading, index = 0) => blocks(REFUND_GUIDE, heading, 'sh')[index];
+  const [, id] = /^The model is called\.\nWaiting for (\w+)\.\n$/.exec(await shell(sh('Run it until it waits')));
+  expect(await shell(sh('Run it until it waits'))).toBe(`Waiting for ${id}.\n`);
+  write('tomorrow.cjs', 'const { now } = Date; Date.now = () => now() + 86_400_000;');
+  const tomorrow = (lines) =>
+    shell(lines.replaceAll(GUIDE_ID, id), { NODE_OPTIONS: `--require ${join(cwd, 'tomorrow.cjs')}` });
+  const shape = (text) => text.replace(id, GUIDE_ID).replace(/20[\d-]+T[\d:.]+Z/g, 'TIME');
+  expect(shape(await tomorrow(sh('Answer the next day')))).toBe(
+    shape(blocks(REFUND_GUIDE, 'Answer the next day', 'text')[0]),
+  );
+  expect(await tomorrow(sh('Answer the next day', 1))).toMatch(
+    /^Approved .*\nThe bank pays 250, .*\nThe model is called\.\nYour refund: paid\n$/,
+  );
+  const trail = await tomorrow(sh('Read the trail'));
+  expect([trail.match(/,(waiting|maria|approved),/g), trail.includes('"order"')]).toEqual([
+    [',waiting,', ',waiting,', ',maria,', ',approved,'],
+    false,
+  ]);
 });
 
 test('the incident guide is true: after SIGKILL the journal, the trace and the trail each tell their part', async () => {

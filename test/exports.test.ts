@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { filesIn, ROOT } from './helpers/files.js';
 
-const FOLDERS = ['src/adapters', 'src/policies', 'exporters', 'processors'];
+const FOLDERS = ['src/adapters', 'src/policies', 'src/journal', 'exporters', 'processors'];
 
 test('every value that the package exports is in its docs', async () => {
   const pages = ['docs', 'exporters', 'processors'].flatMap((folder) => filesIn(join(ROOT, folder), '.md'));

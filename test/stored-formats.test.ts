@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { archiveExporter } from '../exporters/archive/index.js';
 import { Archive } from '../src/archive/archive.js';
 import { readPublicKey } from '../src/archive/keys.js';
@@ -9,7 +10,8 @@ import { dueSegments } from '../src/archive/retention.js';
 import { ENTRY } from '../src/formats/avro.js';
 import { NOTICE } from '../src/formats/avro-notice.js';
 import { packJson, unpackJson } from '../src/formats/encoded-batch.js';
-import { JsonlJournal } from '../src/index.js';
+import * as verdictlog from '../src/index.js';
+import { EncryptedJournal, JsonlJournal } from '../src/index.js';
 import { MessageReader } from '../src/kafka/message-reader.js';
 import { storedEntry } from '../src/pipeline/admit/stored-entry.js';
 import { encodeFrames, scanFrames } from '../src/pipeline/spool/frame.js';
@@ -18,7 +20,9 @@ import { idOf } from '../src/record/id.js';
 import { IdentityKey } from '../src/record/identity-key.js';
 import { tryLock } from '../src/support/locks.js';
 import { send } from './exporters/contract.js';
+import { KEYS } from './helpers/approvals.js';
 import { filesIn, fixture, jsonLines, readLines } from './helpers/files.js';
+import { lookupSession } from './helpers/lookup-session.mjs';
 import { attributesOf, entriesOn, otlpServer } from './helpers/otlp.js';
 import { collector, open } from './helpers/pipeline.js';
 import { cli } from './helpers/processes.js';
@@ -66,6 +70,19 @@ test('a collector keys the identities that wait in a spool of format 1, in entri
   expect([copy[EVENT.id], JSON.parse(copy[EVENT.record])]).toEqual([keyed.id, keyed.record]);
   expect(JSON.stringify(backend.spans)).not.toMatch(new RegExp(`sha256:aa|sha256:bb|${unkeyed.id}`));
 });
+
+test.each(['clear', 'encrypted'])(
+  'a journal of format 2 is resumed, with its tool calls and the request that it waits for: %s',
+  async (name) => {
+    const stored = new JsonlJournal(join(fixture('journal-2'), name, 'run.jsonl'));
+    const journal = name === 'clear' ? stored : new EncryptedJournal(stored, { keys: KEYS });
+    const [{ id, context }] = await journal.approvals.list();
+    await journal.approvals.approve(id, { approver: 'u-17' });
+    const called = [];
+    const transcript = await lookupSession(verdictlog, z, journal, called).run();
+    expect([context.target, called, transcript.at(-1).payload.text]).toEqual(['found 顧客', ['model'], 'found 顧客']);
+  },
+);
 
 test('a journal of format 1 is resumed, with its decisions and its approval', () =>
   resumesFixture(new JsonlJournal(join(fixture('journal-1'), 'run.jsonl'))));

@@ -56,6 +56,26 @@ declare const theirs: { intercept: (context: OpenContext) => OpenVerdict | Promi
 emitter.register(theirs);
 `;
 
+const APPROVALS = `
+import { Pool } from 'pg';
+import { Agent, ApprovalPending, type Approvals, EncryptedJournal, type Journal, replies, tool } from 'verdictlog';
+import { PostgresApprovals, PostgresJournal } from 'verdictlog/journals/postgres';
+import { z } from 'zod';
+
+const pool = new Pool();
+const journal: Journal = new EncryptedJournal(new PostgresJournal(pool, 's'), { keys: [{ keyId: 'k', keyFile: 'key' }] });
+const approvals: Approvals = new PostgresApprovals(pool);
+for (const { id, context } of await approvals.list()) if (context?.target) await approvals.approve(id, { approver: journal.place });
+(await PostgresJournal.list(pool, { ready: true }))[0]?.sessionId.trim();
+declare const error: unknown;
+if (error instanceof ApprovalPending) error.ids[0]?.trim();
+
+const input = z.object({ amount: z.number() });
+new Agent(replies([]), '', { tools: [tool({ name: 'refund', input, execute: ({ amount }, { idempotencyKey }) => amount.toFixed() + idempotencyKey })] });
+// @ts-expect-error: the arguments have their schema's type
+tool({ name: 'refund', input, execute: ({ amount }) => amount.trim() });
+`;
+
 const ADAPTERS = `
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { type LanguageModel, tool } from 'ai';
@@ -116,8 +136,11 @@ test("payload types reach handlers by inference, and the docs' examples compile 
     ['docs/pipeline.md', 'Spans'],
     ['docs/sessions.md', 'Journals'],
     ['docs/sessions.md', 'Sessions'],
+    ['docs/sessions.md', 'Agents'],
+    ['docs/approvals.md', 'Approvals'],
+    ['docs/journals.md', 'PostgreSQL'],
   ].map(([page, heading]) => blocks(page, heading, 'js')[0]);
-  expect(await compile([INFERENCE, ...examples])).toMatchObject({ stdout: '', status: 0 });
+  expect(await compile([INFERENCE, APPROVALS, ...examples])).toMatchObject({ stdout: '', status: 0 });
 });
 
 // The frameworks' own declarations need types that a project on Node alone lacks.

@@ -40,6 +40,8 @@ export interface CallApproval {
   isRequired?: boolean;
   /** What a person has answered by the framework's means. */
   answer?: boolean;
+  /** The application's code has given that answer, so it has no approver. */
+  isAutomatic?: boolean;
   /** The arguments that the person was asked about, if they have edited them. */
   askedArgs?: unknown;
   /** State that no client can forge shows that this very call was asked about. It stands in for a request that the store lacks. */
@@ -160,7 +162,7 @@ export class CallDesk implements ApprovalDesk {
     const terms = { id, expiresAt: open?.expiresAt ?? proof?.expiresAt ?? escalation.expiry() };
     const answer = given ?? this.#ask(escalation, terms, open);
     if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
-    if (!open && answer === false) return consultationOf(this.#answerOf(false), stored?.id ?? proof?.id);
+    if (!open && answer === false) return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));
     if (!open && !isProven) return { verdict: hostError('approval_identity_mismatch', NOT_ASKED), id: stored?.id };
     if (!open) await this.#add(escalation, terms);
@@ -207,7 +209,10 @@ export class CallDesk implements ApprovalDesk {
   }
 
   #answerOf(isApproved: boolean): Answer {
-    return { verdict: isApproved ? allow() : rejection(), approver: this.options.approver };
+    return {
+      verdict: isApproved ? allow() : rejection(),
+      approver: this.approval.isAutomatic ? undefined : this.options.approver,
+    };
   }
 
   /** The row for this call, whose expiry has been noted. It is read once. */

@@ -21,7 +21,10 @@ const ADAPTERS = {
   ai(result) {
     const tools = { lookup: { execute: async () => result } };
     const guarded = new GuardedCall(options).settings({ tools }).tools;
-    const call = ({ lookup }) => lookup.execute(args, { toolCallId: 'c', messages: [], abortSignal: signal });
+    const call = async ({ lookup }) => {
+      await lookup.needsApproval?.(args, { toolCallId: 'c', messages: [] });
+      return lookup.execute(args, { toolCallId: 'c', messages: [], abortSignal: signal });
+    };
     return { bare: () => call(tools), guarded: () => call(guarded), shown: result };
   },
   langchain(result) {

@@ -24,6 +24,8 @@ export function project(addresses = {}) {
     '@openai',
     'ai',
     'langchain',
+    'pg',
+    '@types',
     'zod',
   ])
     symlinkSync(join(ROOT, 'node_modules', name), join(cwd, 'node_modules', name));
@@ -62,4 +64,16 @@ export function projectIn(cwd, addresses) {
         { cwd },
       ),
   };
+}
+
+export const REFUND_GUIDE = 'docs/guides/refund.md';
+/** Stands in that guide for the id that its reader is shown. */
+export const GUIDE_ID = '3f9c0e5a7d21b4c86e0a91d5c2f7b843';
+
+export function refundProject() {
+  const made = project();
+  const files = { refund: 'Describe the work', app: 'Run it until it waits', worker: 'On several replicas' };
+  for (const [name, heading] of Object.entries(files))
+    made.write(`${name}.mjs`, blocks(REFUND_GUIDE, heading, 'js')[0]);
+  return made;
 }

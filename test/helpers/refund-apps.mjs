@@ -45,24 +45,25 @@ async function aiTurn({ guard: options, refund, ownApproval, stream, settings },
 }
 
 async function langchainTurn(
-  { guard: options, refund, ownApproval, interruptMode, settings },
+  { guard: options, refund, ownApproval, interruptMode, isAlone, settings },
   state,
   { answer, amount, resume } = {},
 ) {
   const { AIMessage } = await import('@langchain/core/messages');
   const { fakeModel } = await import('@langchain/core/testing');
   const { Command, MemorySaver } = await import('@langchain/langgraph');
-  const { humanInTheLoopMiddleware, tool } = await import('langchain');
-  const { guard } = await import('verdictlog/adapters/langchain');
+  const { createAgent, humanInTheLoopMiddleware, tool } = await import('langchain');
+  const { guard, guardMiddleware } = await import('verdictlog/adapters/langchain');
   const { deserialize, serialize } = await import('node:v8');
   const checkpointer = Object.assign(new MemorySaver(), state && deserialize(Buffer.from(state, 'base64')));
   const calling = (args) => new AIMessage({ id: 'm1', content: '', tool_calls: [{ id: 'c0', name: 'refund', args }] });
   const model = fakeModel();
   if (!state) model.respond(calling(ARGS));
-  const agent = guard(options).createAgent({
+  const review = ownApproval ? [humanInTheLoopMiddleware({ interruptOn: { refund: true }, interruptMode })] : [];
+  const agent = (isAlone ? createAgent : guard(options).createAgent)({
     model: model.respond(new AIMessage({ id: 'm2', content: 'Done.' })),
     tools: [tool(refund, { name: 'refund', schema: parameters })],
-    middleware: ownApproval ? [humanInTheLoopMiddleware({ interruptOn: { refund: true }, interruptMode })] : [],
+    middleware: isAlone ? [...review, guardMiddleware(options)] : review,
     checkpointer,
     ...settings,
   });

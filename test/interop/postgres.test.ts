@@ -19,6 +19,7 @@ import {
 } from '../../src/index.js';
 import { POSTGRES_SCHEMA, PostgresApprovals, PostgresJournal } from '../../src/journal/postgres/index.js';
 import { escalatingJob, KEYS } from '../helpers/approvals.js';
+import { blocks, GUIDE_ID, REFUND_GUIDE, refundProject } from '../helpers/docs.js';
 import { never } from '../helpers/emitter.js';
 import { filesIn, fixture, jsonLines, ROOT, readLines, scratch } from '../helpers/files.js';
 import { cli, start } from '../helpers/processes.js';
@@ -311,6 +312,18 @@ test('the commands read the journals, and answer what waits', async () => {
   ]);
   expect((await cli(['approvals', url, '--approve', id, '--approver', 'u-17'])).status).toBe(0);
   expect(await job.run()).toHaveLength(2);
+});
+
+test("the refund guide's worker begins a session, and resumes it once it is approved", async () => {
+  const { shell, write } = refundProject();
+  const env = { DATABASE_URL: pooler.url(await newDatabase()) };
+  const [begin, resume] = blocks(REFUND_GUIDE, 'On several replicas', 'sh');
+  const [, id] = /Waiting for (\w+)/.exec(await shell(begin, env));
+  expect(await shell('node worker.mjs', env)).toBe('');
+  expect(await shell(resume.replace(GUIDE_ID, id), env)).toMatch(/The bank pays 250.*Your refund: paid\n$/s);
+  write('clean.mjs', blocks('docs/journals.md', 'PostgreSQL', 'js')[0]);
+  await shell('node clean.mjs', env);
+  expect((await poolAt(env.DATABASE_URL).query('TABLE verdictlog_journal')).rows).toEqual([]);
 });
 
 test('three replicas work through 200 sessions while they are killed and paused, and the database is restarted', async () => {

@@ -72,6 +72,9 @@ const SCENARIOS = {
     await call('lookup', [allow]);
     await call('refund', [() => escalate('large')], { resolver: approving() });
     for (const tool of range(3)) await call(`tool-${tool}`, [hostError]);
+    const unresolved = { resolve: ({ context_identity }) => ({ outcome: 'unresolved', context_identity }) };
+    for (const _ of range(6)) await call('wire', [() => escalate('large')], { resolver: unresolved });
+    await call('wire', [() => escalate('large')], { resolver: approving() });
     newSession();
     await call('pay', [allow]);
     for (const interceptor of [deny, hostError])
@@ -82,7 +85,7 @@ const SCENARIOS = {
     for (const _ of range(5)) await call('pay', [hostError]).then(newSession);
   },
   async 'deny-burst'({ call }) {
-    for (const _ of range(5)) await call('pay', [() => deny('no')]);
+    for (const reason of ['no', 'no', undefined, undefined, 'no']) await call('pay', [() => deny(reason)]);
   },
   async 'deny-then-allow'({ call }) {
     await call('pay', [() => deny('no')]);

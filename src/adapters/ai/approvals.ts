@@ -1,5 +1,5 @@
 /** The SDK's own approvals: a call that needs one ends the step with a request, and the next call's messages bring the answer. */
-import type { ModelMessage, ToolApprovalRequest, ToolCallPart, ToolSet } from 'ai';
+import type { ModelMessage, ToolApprovalRequest, ToolApprovalResponse, ToolCallPart, ToolSet } from 'ai';
 import * as sdk from 'ai';
 import type { ToolCall } from '../../intercept/context.js';
 import type { CallApproval } from '../call-desk.js';
@@ -22,37 +22,47 @@ interface Answered {
   call: ToolCall<unknown>;
   isApproved: boolean;
   isSigned: boolean;
+  /** The application's `toolApproval` has decided, and no person. */
+  isAutomatic?: boolean;
+  /** It is in the trail already, or is the provider's to run. */
+  needsNoRecord?: boolean;
 }
+
+type Request = ToolApprovalRequest & { isAutomatic?: boolean; signature?: string };
 
 /** The first releases of version 6 take no secret. */
 const CHECKS_SIGNATURES = 'InvalidToolApprovalSignatureError' in sdk;
 
-const partsOf = (messages: ModelMessage[]): { type: string }[] =>
-  messages.flatMap((message): { type: string }[] => (Array.isArray(message?.content) ? message.content : []));
+/** The SDK checks the messages only later, so they may be anything. */
+function partsOf<Part>(messages: ModelMessage[], role: string, type: string): Part[] {
+  const contents = messages.flatMap((message) =>
+    message?.role === role && Array.isArray(message.content) ? [message.content] : [],
+  );
+  return contents.flat().filter((part) => part?.type === type) as Part[];
+}
 
-/** By the id of its call, each answer that a person has given since the model last spoke. The first for a call counts. */
+/** By the id of its call, each answer that has come since the model last spoke. The first for a call counts. */
 function answersIn(messages: ModelMessage[]): Map<string, Answered> {
   const answers = new Map<string, Answered>();
   const latest = messages.slice(messages.findLastIndex((message) => message?.role === 'assistant') + 1);
-  const responses = partsOf(latest).filter(
-    (part) => part?.type === 'tool-approval-response',
-  ) as sdk.ToolApprovalResponse[];
+  const responses = partsOf<ToolApprovalResponse>(latest, 'tool', 'tool-approval-response');
   if (responses.length === 0) return answers;
-  const calls = new Map<string, ToolCallPart>();
-  const requests = new Map<string, ToolApprovalRequest & { isAutomatic?: boolean; signature?: string }>();
-  for (const part of partsOf(messages.filter((message) => message?.role === 'assistant')) as (
-    | ToolCallPart
-    | ToolApprovalRequest
-  )[]) {
-    if (part?.type === 'tool-call') calls.set(part.toolCallId, part);
-    if (part?.type === 'tool-approval-request') requests.set(part.approvalId, part);
-  }
+  const calls = new Map(
+    partsOf<ToolCallPart>(messages, 'assistant', 'tool-call').map((part) => [part.toolCallId, part]),
+  );
+  const requests = new Map(
+    partsOf<Request>(messages, 'assistant', 'tool-approval-request').map((part) => [part.approvalId, part]),
+  );
   for (const { approvalId, approved } of responses) {
     const request = requests.get(approvalId);
     const part = request && calls.get(request.toolCallId);
-    if (!part || part.providerExecuted || request.isAutomatic || answers.has(part.toolCallId)) continue;
-    const call = { id: part.toolCallId, name: part.toolName, args: part.input };
-    answers.set(call.id, { call, isApproved: approved, isSigned: request.signature !== undefined });
+    if (!part || answers.has(part.toolCallId)) continue;
+    answers.set(part.toolCallId, {
+      call: { id: part.toolCallId, name: part.toolName, args: part.input },
+      isApproved: approved,
+      isSigned: request.signature !== undefined,
+      needsNoRecord: part.providerExecuted || request.isAutomatic,
+    });
   }
   return answers;
 }
@@ -62,7 +72,6 @@ export class CallApprovals {
   readonly #answers: Map<string, Answered>;
   readonly #tools: ToolSet;
   readonly #isVerified: boolean;
-  #hasResumed = false;
 
   constructor(
     private readonly run: GuardedRun,
@@ -75,26 +84,29 @@ export class CallApprovals {
     this.#isVerified = CHECKS_SIGNATURES && settings.experimental_toolApprovalSecret != null;
   }
 
+  get hasAnswers(): boolean {
+    return this.#answers.size > 0;
+  }
+
   /** Before the model's first step. By then the SDK has run the approved calls, and told the model of the others. */
   async recordRefusals(): Promise<void> {
-    if (this.#hasResumed) return;
-    this.#hasResumed = true;
-    for (const { call, isApproved } of this.#answers.values()) if (!isApproved) await this.#refuse(call);
+    for (const { call, isApproved, isAutomatic, needsNoRecord } of this.#answers.values())
+      if (!isApproved && !needsNoRecord) await this.#refuse(call, isAutomatic);
     this.#answers.clear();
   }
 
-  /** For a call that the SDK runs. Before the first step it runs only what the messages approve, so a call there needs a request. */
+  /** For a call that the SDK runs. If the messages have brought it, it needs a request that a person has approved. */
   take(id: string): CallApproval | undefined {
-    if (this.#hasResumed) return undefined;
-    const isProven = this.#isVerified && this.#answers.get(id)?.isSigned;
-    this.#answers.delete(id);
-    return { answer: true, proof: isProven ? {} : undefined };
+    const answered = this.#answers.get(id);
+    if (!answered) return undefined;
+    answered.needsNoRecord = true;
+    return { answer: answered.isApproved, proof: this.#isVerified && answered.isSigned ? {} : undefined };
   }
 
   /** What a tool's `needsApproval` tells the SDK. `isRequired` is what the application's own has said. */
   async isNeeded(call: ToolCall<unknown>, isRequired: boolean): Promise<boolean> {
     // The SDK asks again about an approved call, and refuses it unless it needs an approval.
-    if (!this.#hasResumed) return isRequired || this.run.enforces;
+    if (this.#answers.has(call.id)) return isRequired || this.run.enforces;
     return this.run.mustWait(call, { signal: this.signal, approval: { isRequired, isNew: true } });
   }
 
@@ -119,11 +131,12 @@ export class CallApprovals {
   async #statusOf(call: ToolCall<unknown>, own: Status): Promise<Status> {
     const type = typeof own === 'object' ? own?.type : own;
     if (!this.#isOwnTool(call.name)) return own;
+    const isAnswered = this.#answers.has(call.id);
     if (type === 'denied') {
-      if (this.#hasResumed) await this.#refuse(call);
-      else this.#answers.set(call.id, { call, isApproved: false, isSigned: false });
+      if (isAnswered) this.#answers.set(call.id, { call, isApproved: false, isSigned: false, isAutomatic: true });
+      else await this.#refuse(call, true);
     }
-    if (type === 'denied' || !this.#hasResumed) return own;
+    if (type === 'denied' || isAnswered) return own;
     const isRequired = type === 'user-approval';
     if (await this.isNeeded(call, isRequired)) return isRequired ? own : 'user-approval';
     return isRequired ? 'not-applicable' : own;
@@ -133,8 +146,8 @@ export class CallApprovals {
     return Object.hasOwn(this.#tools, name) && this.#tools[name]?.execute !== undefined;
   }
 
-  async #refuse(call: ToolCall<unknown>): Promise<void> {
+  async #refuse(call: ToolCall<unknown>, isAutomatic?: boolean): Promise<void> {
     const isUnknown = !Object.hasOwn(this.#tools, call.name);
-    await this.run.judgeOnly(call, { signal: this.signal, isUnknown, approval: { answer: false } });
+    await this.run.judgeOnly(call, { signal: this.signal, isUnknown, approval: { answer: false, isAutomatic } });
   }
 }

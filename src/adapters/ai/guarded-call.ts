@@ -46,7 +46,7 @@ export class GuardedCall {
     const approvals = new CallApprovals(this.run, given, this.#signal);
     const guardedStep: PrepareStepFunction = async (step) => {
       const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
-      await this.#span.within(() => approvals.recordRefusals());
+      if (approvals.hasAnswers) await this.#span.within(() => approvals.recordRefusals());
       const chosen = await prepareStep?.({ ...step, messages });
       return {
         ...chosen,

@@ -25,7 +25,7 @@ export function guard<Context = unknown>(given: GuardOptions<Context>): Guarded 
   const createAgent = (settings: Parameters<typeof langchain.createAgent>[0]): Agent => {
     const invocations = new Invocations(optionsFor);
     const { first, middleware: own } = withRecordedReview(settings.middleware ?? [], invocations);
-    const middleware = [...first, outerMiddlewareFor(invocations), ...own, middlewareFor(invocations)];
+    const middleware = [...first, outerMiddlewareFor(invocations), ...own, middlewareFor(invocations, false)];
     return wrapAgent(langchain.createAgent({ ...settings, middleware }) as unknown as Agent, invocations);
   };
   return { createAgent: createAgent as unknown as Guarded['createAgent'] };
@@ -33,5 +33,8 @@ export function guard<Context = unknown>(given: GuardOptions<Context>): Guarded 
 
 /** For an agent that other code makes. Throws `ConfigError`. List it last, so that it judges what the model and the tools really get. */
 export function guardMiddleware<Context = unknown>(given: GuardOptions<Context>): AgentMiddleware {
-  return middlewareFor(new Invocations(optionsByRequest(given as SharedGuardOptions<Runtime>, 'guardMiddleware')));
+  return middlewareFor(
+    new Invocations(optionsByRequest(given as SharedGuardOptions<Runtime>, 'guardMiddleware')),
+    true,
+  );
 }

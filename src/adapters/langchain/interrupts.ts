@@ -35,11 +35,17 @@ export interface ShownAction {
   approval?: RequestTerms;
 }
 
+export interface AskedCall {
+  call: ToolCall;
+  /** An earlier run has taken the person's approval. */
+  wasApproved: boolean;
+}
+
 /** The calls in interrupts that have one of the two shapes of LangChain's human-in-the-loop middleware. */
 export function actionsIn(interrupts: readonly { value?: unknown }[] = []): ShownAction[] {
   return interrupts.flatMap(({ value }) => {
     if (!isObject(value)) return [];
-    if (value.type === 'tool_approval') return value as unknown as ShownAction;
+    if (value.type === 'tool_approval') return { name: value.name, args: value.args, toolCallId: value.tool_call_id };
     return Array.isArray(value.actionRequests) ? value.actionRequests : [];
   });
 }

@@ -4,7 +4,7 @@ import type { Runtime } from 'langchain';
 import type { CallApproval } from '../call-desk.js';
 import { GuardedRun, newMessages } from '../guarded-run.js';
 import type { GuardOptions } from '../options.js';
-import { isInterrupt, type ShownAction } from './interrupts.js';
+import { type AskedCall, isInterrupt, type ShownAction } from './interrupts.js';
 import { asContent, copyOf, rewrite } from './rewrite.js';
 
 /** One `invoke` or stream of an agent. */
@@ -22,6 +22,8 @@ export interface Invocation {
   reviewed: Map<string | undefined, { approvedArgs: unknown; approval: CallApproval }>;
   /** The calls that the thread's interrupts were asking about when this run began. Absent if its checkpoint was not read. */
   shown?: ShownAction[];
+  /** Under `guardMiddleware`, what a person was asked before this run. It is empty unless the run is a resumed one. */
+  askedEarlier?: Promise<Map<string | undefined, AskedCall>>;
 }
 
 /** The member of `configurable` through which the wrapper of an agent hands its invocation to the middleware. */

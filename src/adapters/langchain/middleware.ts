@@ -10,6 +10,7 @@ import { isInterrupt } from './interrupts.js';
 import { type Invocation, type Invocations, inputIn, judgeInput } from './invocations.js';
 import { recallLabels } from './labels.js';
 import { guardModelCall } from './model-call.js';
+import { notePastApproval, recordPastRefusals } from './past-review.js';
 import { guardToolCall } from './tool-call.js';
 
 /** LangChain keeps a member that starts with `_` out of the agent's result. */
@@ -65,13 +66,14 @@ export function outerMiddlewareFor(invocations: Invocations): AgentMiddleware {
 }
 
 /** Goes after all other middleware, so that it judges what the model and the tools really get. */
-export function middlewareFor(invocations: Invocations): AgentMiddleware {
+export function middlewareFor(invocations: Invocations, isAlone: boolean): AgentMiddleware {
   return langchain.createMiddleware({
     name: 'verdictlog',
     stateSchema,
     async beforeAgent(given, runtime) {
       const state = { _verdictlogRun: crypto.randomUUID() };
       const invocation = invocations.of(state._verdictlogRun, runtime);
+      invocation.askedEarlier = Promise.resolve(new Map());
       const input = inputIn(given.messages).filter(({ id }) => !invocation.judged.has(id));
       const changedInput = async (run: GuardedRun): Promise<BaseMessage[]> => {
         const passed: BaseMessage[] = [];
@@ -88,9 +90,10 @@ export function middlewareFor(invocations: Invocations): AgentMiddleware {
     },
     async wrapModelCall(request, handler) {
       const invocation = invocations.of(request.state._verdictlogRun, request.runtime);
-      const answer = await within(invocation, request, (run) =>
-        guardModelCall(run, request as never, handler as never),
-      );
+      const answer = await within(invocation, request, async (run) => {
+        if (isAlone) await recordPastRefusals(invocation, request.state.messages, request.runtime.signal);
+        return guardModelCall(run, request as never, handler as never);
+      });
       if (request.responseFormat) for (const { id } of answer.tool_calls ?? []) invocation.unanswered.add(id);
       return answer;
     },
@@ -100,7 +103,10 @@ export function middlewareFor(invocations: Invocations): AgentMiddleware {
       invocation.unanswered.delete(toolCall.id);
       // A call that a middleware has changed since its verdict is another call.
       if (isDeepStrictEqual(invocation.permitted.get(toolCall.id), toolCall)) return handler(request);
-      return within(invocation, request, () => guardToolCall(invocation, request as never, handler as never));
+      return within(invocation, request, async () => {
+        if (isAlone) await notePastApproval(invocation, toolCall, request.state.messages);
+        return guardToolCall(invocation, request as never, handler as never);
+      });
     },
     async afterAgent(state, runtime) {
       const { run, refusal, unanswered } = invocations.of(state._verdictlogRun, runtime);
