@@ -20,7 +20,14 @@ const senderSchema = z
     /** The common name of a client certificate, or one of its DNS or URI names. */
     certificate: text.optional(),
     /** They overrule what the sender claims. */
-    facts: z.partialRecord(z.enum(FACT_NAMES).exclude(['sender', 'claimed_id', 'session_scope']), text).default({}),
+    facts: z
+      .partialRecord(
+        z
+          .enum(FACT_NAMES)
+          .exclude(['sender', 'claimed_id', 'session_scope', 'approval', 'earlier_approvals', 'earlier_approvers']),
+        text,
+      )
+      .default({}),
   })
   .refine((it) => it.token ?? it.tokensFile ?? it.certificate, 'give a token, a tokensFile or a certificate');
 

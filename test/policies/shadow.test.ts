@@ -65,7 +65,7 @@ test('its verdicts show in query and in the SIEM encodings, beside what was enfo
     expect.stringMatching(/ transform \(shadow deny\) +redacted:email +mail/),
   ]);
   expect((await cli(['query', path, '--format', 'csv'])).stdout).toMatch(
-    /shadow_reason\n.*,,,\n.*,deny,i1,tool_not_allowed\n/,
+    /shadow_reason,outcome,.*\n.*,,,,allowed,.*\n.*,deny,i1,tool_not_allowed,allowed,/,
   );
   const shown = [undefined, ...new Array(2).fill([{ policy: 'i1', decision: 'deny', reason: 'tool_not_allowed' }])];
   expect(exporter.entries.map((entry) => ocsfEntry(entry).unmapped.shadow)).toEqual(shown);
