@@ -48,6 +48,6 @@ test('a report counts what each shadow policy would have done, also beside an en
   const text = (await run('report archive --key key.pub')).stdout.replace(/(<[^>]+>|\s)+/g, ' ');
   expect(text).toContain('0 Allowed 0 Transformed 1 Denied 1 Shadow deny');
   expect(text).toMatch(
-    / large 0 0 0 1 0 0 0 pii 0 0 1 0 0 0 0 .*Shadow policies Policy Shadow deny Shadow transform trial 2 0/,
+    / large 0 0 0 1 0 0 pii 0 0 1 0 0 0 .*Shadow policies Policy Shadow deny Shadow transform trial 2 0/,
   );
 });

@@ -13,6 +13,7 @@ import {
   watching,
 } from '../../src/index.js';
 import { fromSdkSpan } from '../../src/record/sdk-span.js';
+import { escalatingAt } from '../helpers/approvals.js';
 import { emitterWith, never, throwing } from '../helpers/emitter.js';
 import { collector, open } from '../helpers/pipeline.js';
 import { CANARY } from '../helpers/records.js';
@@ -38,6 +39,13 @@ describe('tracers', () => {
       await new Session(twice, secretCast(worker), { id: 's-3', tracer, journal, emitter: emitterWith([allow]) })
         .run()
         .catch(() => {});
+    const escalating = {
+      id: 's-3',
+      tracer,
+      journal: new MemoryJournal(),
+      emitter: emitterWith([escalatingAt('input')]),
+    };
+    await new Session(twice, secretCast(), escalating).run().catch(() => {});
     const page = readFileSync(new URL('../../docs/sessions.md', import.meta.url), 'utf8');
     const documented = /\| Signal .*?\n\n/s
       .exec(page)[0]

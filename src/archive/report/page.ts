@@ -95,9 +95,13 @@ function sections(holds: Hold[], { summary, period, due }: NonNullable<Report['c
   const overdue = table(['Segment', 'Entries', 'Last stored', 'Kept by hold'], dueRows);
   return html`<h2>Decisions</h2>
 <div class="tiles">${OUTCOMES.map((it) => html`<div class="${colour(it)}"><b>${number(total[it])}</b>${it}</div>`)}</div>
-<p class="quiet">A shadow decision was evaluated and not enforced. A host error is a failure, not a policy's verdict. Duplicates count.</p>
+<p class="quiet">A shadow decision was evaluated and not enforced. A host error is a failure, not a policy's verdict. Waiting counts each time that an action waited for an approver. Duplicates count.</p>
 ${chart(summary.bars)}
-<h2>Top reasons</h2>${top('Reason', summary.reasons)}
+<h2>Top reasons</h2>${top(
+    'Reason',
+    summary.reasons,
+    OUTCOMES.filter((it) => it !== 'Waiting'),
+  )}
 <h2>Top tools</h2>${top('Tool', summary.tools)}
 ${summary.shadows.size > 0 && html`<h2>Shadow policies</h2>${top('Policy', summary.shadows, ['Shadow deny', 'Shadow transform'])}`}
 <h2>Approvals</h2>${table(['Time', 'Session', 'Tool', 'Request', 'Approver', 'Outcome'], approvalRows)}
