@@ -91,6 +91,7 @@ test('in a browser the report keeps the outcomes apart, shows hostile text as te
     '1Shadow deny',
     '0Shadow transform',
     '1Host error',
+    '0Waiting',
   ]);
   const text = await page.innerText('body');
   for (const part of ['Verified', hostile, 'on-call', '<b>case</b>', '00000000000000.avro'])

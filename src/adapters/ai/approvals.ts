@@ -4,6 +4,7 @@ import * as sdk from 'ai';
 import type { ToolCall } from '../../intercept/context.js';
 import type { CallApproval } from '../call-desk.js';
 import type { GuardedRun } from '../guarded-run.js';
+import type { CallSpan } from './telemetry.js';
 
 /** What a `toolApproval` of version 7 gives. */
 type Status = string | { type: string } | undefined;
@@ -75,6 +76,7 @@ export class CallApprovals {
 
   constructor(
     private readonly run: GuardedRun,
+    private readonly span: CallSpan,
     settings: ApprovalSettings,
     private readonly signal: AbortSignal | undefined,
   ) {
@@ -82,10 +84,6 @@ export class CallApprovals {
     this.#answers = answersIn(Array.isArray(messages) ? messages : []);
     this.#tools = settings.tools ?? {};
     this.#isVerified = CHECKS_SIGNATURES && settings.experimental_toolApprovalSecret != null;
-  }
-
-  get hasAnswers(): boolean {
-    return this.#answers.size > 0;
   }
 
   /** Before the model's first step. By then the SDK has run the approved calls, and told the model of the others. */
@@ -107,7 +105,8 @@ export class CallApprovals {
   async isNeeded(call: ToolCall<unknown>, isRequired: boolean): Promise<boolean> {
     // The SDK asks again about an approved call, and refuses it unless it needs an approval.
     if (this.#answers.has(call.id)) return isRequired || this.run.enforces;
-    return this.run.mustWait(call, { signal: this.signal, approval: { isRequired, isNew: true } });
+    const approval = { isRequired, isNew: true };
+    return this.span.within(() => this.run.mustWait(call, { signal: this.signal, approval }));
   }
 
   /** Where version 7 has a `toolApproval` for a tool, it does not call the tool's `needsApproval`. */
@@ -148,6 +147,7 @@ export class CallApprovals {
 
   async #refuse(call: ToolCall<unknown>, isAutomatic?: boolean): Promise<void> {
     const isUnknown = !Object.hasOwn(this.#tools, call.name);
-    await this.run.judgeOnly(call, { signal: this.signal, isUnknown, approval: { answer: false, isAutomatic } });
+    const approval = { answer: false, isAutomatic };
+    await this.span.within(() => this.run.judgeOnly(call, { signal: this.signal, isUnknown, approval }));
   }
 }

@@ -43,10 +43,10 @@ export class GuardedCall {
   settings<Given extends Settings>(given: Given): Given {
     const { tools, prepareStep = given.experimental_prepareStep } = given;
     this.#toolNames = Object.keys(tools ?? {});
-    const approvals = new CallApprovals(this.run, given, this.#signal);
+    const approvals = new CallApprovals(this.run, this.#span, given, this.#signal);
     const guardedStep: PrepareStepFunction = async (step) => {
       const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
-      if (approvals.hasAnswers) await this.#span.within(() => approvals.recordRefusals());
+      await approvals.recordRefusals();
       const chosen = await prepareStep?.({ ...step, messages });
       return {
         ...chosen,
