@@ -42,8 +42,8 @@ export interface CallApproval {
   answer?: boolean;
   /** The application's code has given that answer, so it has no approver. */
   isAutomatic?: boolean;
-  /** The arguments that the person was asked about, if they have edited them. */
-  askedArgs?: unknown;
+  /** The call that the person was asked about, if they have edited it. */
+  asked?: { name: string; args: unknown };
   /** State that no client can forge shows that this very call was asked about. It stands in for a request that the store lacks. */
   proof?: Partial<RequestTerms>;
   /** The model has just made the call, so no answer that the store has can be for it. */
@@ -55,7 +55,7 @@ export interface CallApproval {
   /** The framework cannot suspend at this call, unless a resolver makes it. */
   cannotAsk?: boolean;
   /** For a framework that asks in the call itself: gives the person's answer, or throws what suspends the run. */
-  ask?(request: RequestTerms & { isAnswered: boolean; reason: string | undefined }): boolean | undefined;
+  ask?(request: RequestTerms & { isAnswered: boolean; reason: string | undefined }): Promise<boolean | undefined>;
   /** Whether something that a resolver or a tool throws is the framework's way to suspend. */
   isSuspension?(thrown: unknown): boolean;
 }
@@ -80,7 +80,7 @@ export class CallDesk implements ApprovalDesk {
   ) {}
 
   get needsResolver(): boolean {
-    return this.approval.cannotAsk === true && !this.#personComesFirst;
+    return this.approval.cannotAsk === true && !this.#personComesFirst && !this.#isOpen;
   }
 
   get isGranted(): boolean {
@@ -102,8 +102,14 @@ export class CallDesk implements ApprovalDesk {
     this.#isOpen = this.approval.proof?.id !== undefined || openOf((await finding)?.stored) !== undefined;
   }
 
+  /** A client sends its whole history again, with the refusals that are in the trail already. */
+  async repeatsRefusal(): Promise<boolean> {
+    if (this.approval.answer !== false || this.approval.isAutomatic) return false;
+    return (await this.#find().catch(() => undefined))?.stored?.isSpent === true;
+  }
+
   isRequired(): boolean {
-    return this.#personComesFirst || this.#isOpen;
+    return !this.wasConsulted && (this.#personComesFirst || this.#isOpen);
   }
 
   /** With a resolver, a policy's escalation is the resolver's to decide. The person decides what it leaves `unresolved`. */
@@ -160,7 +166,7 @@ export class CallDesk implements ApprovalDesk {
     const open = openOf(stored);
     const id = open?.id ?? proof?.id ?? newId ?? newRequestId(key);
     const terms = { id, expiresAt: open?.expiresAt ?? proof?.expiresAt ?? escalation.expiry() };
-    const answer = given ?? this.#ask(escalation, terms, open);
+    const answer = given ?? (await this.#ask(escalation, terms, open));
     if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
     if (!open && answer === false) return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));
@@ -169,12 +175,16 @@ export class CallDesk implements ApprovalDesk {
     return this.#granting(await this.#settle(id, answer === undefined ? undefined : this.#answerOf(answer)));
   }
 
-  #ask(escalation: Escalation, terms: RequestTerms, open: StoredRequest | undefined): boolean | undefined {
+  async #ask(
+    escalation: Escalation,
+    terms: RequestTerms,
+    open: StoredRequest | undefined,
+  ): Promise<boolean | undefined> {
     const { ask, isSuspension } = this.approval;
     if (!ask || open?.held) return undefined;
     try {
       this.#hasAsked = true;
-      return ask({ ...terms, isAnswered: open?.answer !== undefined, reason: escalation.reason });
+      return await ask({ ...terms, isAnswered: open?.answer !== undefined, reason: escalation.reason });
     } catch (thrown) {
       if (!isSuspension?.(thrown)) throw thrown;
       this.suspension = thrown;
@@ -223,14 +233,14 @@ export class CallDesk implements ApprovalDesk {
 
   async #read(): Promise<{ key: string; stored: StoredRequest | undefined }> {
     const { agentId, tenantId, conversationId } = this.options;
-    const { askedArgs: args = this.call.args, proof, responseId, isNew } = this.approval;
+    const { asked: { name, args } = this.call, proof, responseId, isNew } = this.approval;
     const content = [
       agentId,
       tenantId ?? null,
       conversationId ?? null,
       responseId ?? null,
       this.call.id,
-      this.call.name,
+      name,
       new JsonView(args).readTarget(args),
     ];
     const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(canonicalize(content) ?? '');

@@ -118,7 +118,8 @@ export class GuardedRun {
   /** @internal Emits `pre_tool_call` alone, for a call that waits, is refused, or runs where we cannot see. Gives whether it may run. */
   judgeOnly(call: ToolCall<unknown>, options: ToolOptions<never>): Promise<boolean> {
     return this.#inSession(options.signal, async (session) => {
-      return (await new GuardedToolCall(session, call, options).judge()) === 'permitted';
+      const guarded = new GuardedToolCall(session, call, options);
+      return !(await guarded.repeatsRefusal()) && (await guarded.judge()) === 'permitted';
     });
   }
 

@@ -63,6 +63,10 @@ export class GuardedToolCall {
     return this.#desk?.isGranted ?? false;
   }
 
+  async repeatsRefusal(): Promise<boolean> {
+    return (await this.#desk?.repeatsRefusal()) ?? false;
+  }
+
   /** Emits `pre_tool_call`. `failed` is a deny because no request could be kept, and so no answer of a policy or a person. */
   async judge(): Promise<'permitted' | 'waiting' | 'denied' | 'failed'> {
     this.#verdict = this.#before();

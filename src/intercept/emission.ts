@@ -72,6 +72,7 @@ export class Emission {
   /** What approvers have answered, in order. */
   readonly consultations: Consultation[] = [];
   readonly signal: AbortSignal | undefined;
+  readonly #earlierSnapshots: Snapshot[] = [];
   /** The earlier attempt, whose verdicts and approvals stand. */
   readonly #resumed: PausedEmission | undefined;
 
@@ -130,7 +131,9 @@ export class Emission {
       return hostError('transform_target_forbidden', 'this point takes no transform');
     const target = replaceAt(this.snapshot.target, replacement.steps, replacement.value);
     if (target === undefined) return hostError('transform_invalid', 'the path leads to no value of the target');
-    if (this.policy.mode === 'enforce') this.snapshot = this.snapshot.withTarget(target);
+    if (this.policy.mode !== 'enforce') return undefined;
+    this.#earlierSnapshots.push(this.snapshot);
+    this.snapshot = this.snapshot.withTarget(target);
     return undefined;
   }
 
@@ -144,8 +147,9 @@ export class Emission {
 
   /** Whether the host itself wants an approval of what the interceptors have permitted. */
   needsHostApproval({ verdict }: Combined): boolean {
-    if (this.consultations.length > 0 || !permits(verdict)) return false;
-    return this.options.desk?.isRequired?.(() => subjectOf(this.snapshot)) ?? false;
+    const { desk } = this.options;
+    if (!desk?.isRequired || !permits(verdict)) return false;
+    return desk.isRequired(() => [...this.#earlierSnapshots, this.snapshot].map(subjectOf));
   }
 
   /** Consults the approver as if the host had escalated. A plain approval leaves the interceptors' verdict as it is. */
@@ -160,8 +164,8 @@ export class Emission {
   /** Consults the approver, whose verdict takes the place of the deny (section 7.6). Call it if `mayLift`. */
   async lift(deny: Combined, isByHost = false): Promise<Combined> {
     const { decidedBy } = deny;
-    const consultation =
-      this.#resumed?.consultations[this.consultations.length] ?? (await this.#consult(deny, isByHost));
+    const earlier = isByHost ? undefined : this.#resumed?.consultations[this.consultations.length];
+    const consultation = earlier ?? (await this.#consult(deny, isByHost));
     const { verdict } = consultation;
     this.consultations.push(consultation);
     this.resolvedBy = permits(verdict) ? 'approval' : 'rejection';
@@ -182,7 +186,8 @@ export class Emission {
     const { approvals, desk = approvals && deskWith(approvals) } = this.options;
     const pause = (): PausedEmission => this.#paused();
     const { approval } = this.policy;
-    const escalation = new Escalation(approval, this.snapshot, verdict, decidedBy, this.signal, isByHost, pause);
+    const askedBy = { index: decidedBy, name: this.registrations[decidedBy ?? -1]?.name };
+    const escalation = new Escalation(approval, this.snapshot, verdict, askedBy, this.signal, isByHost, pause);
     try {
       return await (desk ? desk.consult(escalation) : escalation.askResolver());
     } catch (error) {

@@ -188,7 +188,7 @@ export class InterceptionEmitter {
     if (options.denial) combined = this.#deniedByHost(options.denial, snapshot);
     else if (registrations.length === 0) combined = failedClosed('no_interceptor');
     else combined = await COMPOSE[this.#policy.composition.profile](emission);
-    if (emission.needsHostApproval(combined)) combined = await emission.hostApproval(combined);
+    while (emission.needsHostApproval(combined)) combined = await emission.hostApproval(combined);
     let enforcedIdentity = inputIdentity;
     if (emission.snapshot !== snapshot) {
       try {

@@ -1,9 +1,11 @@
 /** Between an emission that needs an approval and a host whose run can wait for one. */
-import { cloneJson, type JsonObject } from '../record/json.js';
+
+import { cloneJson, isObject, type Json, type JsonObject } from '../record/json.js';
 import { WAITING_REASON } from '../record/outcome.js';
+import type { InterceptionPoint } from '../record/types.js';
 import { type ApprovalRequest, type ApprovalSeam, askResolver, type Consultation, requestFor } from './approval.js';
 import type { CheckedVerdict } from './checked-verdict.js';
-import type { Snapshot } from './snapshot.js';
+import { Snapshot } from './snapshot.js';
 import type { Verdict } from './verdict.js';
 
 /** The member of an escalation's `approval` with which a policy says how long its request may wait. */
@@ -30,8 +32,11 @@ export interface ApprovalDesk {
   readonly resumes?: PausedEmission;
   /** It has no way to ask anybody itself. So with no resolver, an escalation is a plain deny. */
   readonly needsResolver?: boolean;
-  /** Whether the action needs an answer although every interceptor has permitted it. */
-  isRequired?(subject: () => JsonObject): boolean;
+  /**
+   * Whether the action needs one more answer although every interceptor has permitted it. `subjects` gives the action as it
+   * came and after each transform. It is asked again after each such answer.
+   */
+  isRequired?(subjects: () => JsonObject[]): boolean;
   /** If this rejects, the action is denied. */
   consult(escalation: Escalation): Promise<Consultation>;
 }
@@ -60,8 +65,8 @@ export class Escalation {
     private readonly seam: ApprovalSeam,
     private readonly snapshot: Snapshot,
     private readonly deny: CheckedVerdict,
-    /** The index of the interceptor that asks. */
-    private readonly askedBy: number | null,
+    /** The interceptor that asks. */
+    private readonly askedBy: { index: number | null; name: string | undefined },
     private readonly signal: AbortSignal | undefined,
     /** No interceptor asks, and the desk itself has required the approval. */
     readonly isRequiredByDesk: boolean,
@@ -70,6 +75,10 @@ export class Escalation {
 
   get hasResolver(): boolean {
     return this.seam.resolver !== undefined;
+  }
+
+  get policy(): string | undefined {
+    return this.askedBy.name;
   }
 
   get reason(): string | undefined {
@@ -82,7 +91,7 @@ export class Escalation {
 
   /** The subject, with who asks and why. An answer serves for one question alone. */
   get question(): JsonObject {
-    return { ...this.subject, interceptor: this.askedBy, reason: this.reason ?? null };
+    return { ...this.subject, interceptor: this.askedBy.index, reason: this.reason ?? null };
   }
 
   /** When a request that is made now expires, in RFC 3339. */
@@ -103,4 +112,19 @@ export class Escalation {
     const request = (): ApprovalRequest => (id === undefined ? this.request() : { id, ...this.request() });
     return { ...(await askResolver(this.seam, request, signal)), id };
   }
+}
+
+const EMPTY_TARGETS: Partial<Record<InterceptionPoint, Json>> = {
+  input: { content: null, role: 'user' },
+  post_model_call: { content: null, tool_calls: [], finish_reason: 'stop' },
+  post_tool_call: null,
+  output: { content: null },
+};
+
+/** All that is needed to record that a paused emission was refused. It holds no payload. */
+export function withoutContent(paused: PausedEmission): PausedEmission {
+  const snapshot = Snapshot.of(paused.context);
+  const { json } = snapshot.withTarget(EMPTY_TARGETS[snapshot.context.interception_point] ?? null);
+  const context = isObject(json.tool_call) ? { ...json, tool_call: { ...json.tool_call, args: {} } } : json;
+  return { ...paused, context, verdicts: paused.verdicts.map(({ recorded }) => ({ recorded })) };
 }

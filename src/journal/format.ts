@@ -61,6 +61,9 @@ export interface RequestEntry {
   /** The hashes of the question, and of the action that it is about. */
   content: string;
   subject: string;
+  /** Who asks, and why. They find the request again when the policies have been reordered. */
+  policy?: string;
+  reason?: string;
   expires: string;
 }
 
@@ -75,7 +78,7 @@ export interface ApprovalEntry {
   id?: string;
 }
 
-/** A request has ended without an approval. With a `verdict`, that answer stands for its content for good. */
+/** A request has ended without an approval, or its approval could not be applied. With a `verdict`, that answer stands for its content for good. */
 export interface RefusalEntry {
   type: 'refusal';
   position: string;

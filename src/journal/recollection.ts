@@ -24,6 +24,11 @@ export interface OpenStep {
 
 export const newOpenStep = (): OpenStep => ({ actions: new Map(), requests: [], approvals: [], refusals: [] });
 
+export function addRefusal(step: OpenStep, refusal: RefusalEntry): void {
+  step.refusals.push(refusal);
+  step.approvals = step.approvals.filter(({ id }) => id !== refusal.id);
+}
+
 export function unansweredIn({ requests, approvals, refusals }: OpenStep): RequestEntry[] {
   const answered = new Set([...approvals, ...refusals].map(({ id }) => id));
   return requests.filter(({ id }) => !answered.has(id));
@@ -75,6 +80,6 @@ export class Recollection {
     if (entry.type === 'action') step.actions.set(entry.action, entry);
     else if (entry.type === 'request') step.requests.push(entry);
     else if (entry.type === 'approval') step.approvals.push(entry);
-    else step.refusals.push(entry);
+    else addRefusal(step, entry);
   }
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
+import { LAST_WORD_MS } from '../intercept/emission.js';
 import { milliseconds } from '../support/config.js';
 import { Cancelled, LimitExceeded } from './errors.js';
 
@@ -21,6 +22,10 @@ export class Budget {
   tokens = 0;
   readonly #stop = new AbortController();
   readonly signal: AbortSignal = this.#stop.signal;
+  readonly #afterGrace = new AbortController();
+  /** Aborts a little after `signal`, with its reason. It is for work that keeps a finished action from being lost. */
+  readonly graceSignal: AbortSignal = this.#afterGrace.signal;
+  #graceTimer: NodeJS.Timeout | undefined;
   readonly #waiting = new Set<(cause: unknown) => void>();
   readonly #timer: NodeJS.Timeout | undefined;
   readonly #began = performance.now();
@@ -31,7 +36,7 @@ export class Budget {
     private readonly cancel: AbortSignal | undefined,
   ) {
     // Each parallel branch may wait on it.
-    setMaxListeners(0, this.signal);
+    setMaxListeners(0, this.signal, this.graceSignal);
     const { timeMs } = limits;
     if (timeMs) this.#timer = setTimeout(() => this.stop(new LimitExceeded('timeMs', timeMs)), timeMs);
     if (cancel?.aborted) this.#cancelled();
@@ -40,6 +45,7 @@ export class Budget {
 
   stop(cause: unknown): void {
     this.#stop.abort(cause);
+    this.#graceTimer ??= setTimeout(() => this.#afterGrace.abort(this.signal.reason), LAST_WORD_MS);
     for (const reject of this.#waiting) reject(this.signal.reason);
   }
 
@@ -74,11 +80,13 @@ export class Budget {
   /** The call that crosses the limit is already paid for, so it is the next one that is refused. */
   beginModelCall(): void {
     const { tokens = Infinity } = this.limits;
+    this.signal.throwIfAborted();
     if (this.tokens >= tokens) throw new LimitExceeded('tokens', tokens);
   }
 
   close(): void {
     clearTimeout(this.#timer);
+    clearTimeout(this.#graceTimer);
     this.cancel?.removeEventListener('abort', this.#cancelled);
   }
 

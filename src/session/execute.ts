@@ -13,7 +13,7 @@ import type { Tracer } from '../tracing/signals.js';
 import { Budget } from './budget.js';
 import { type Decoded, decodeJson } from './decode.js';
 import { Cancelled } from './errors.js';
-import { Guard } from './guard.js';
+import { Guard, requestsLeftBy } from './guard.js';
 import type { SessionSettings } from './options.js';
 import type { Participant } from './participant.js';
 import { RunApprovals } from './run-approvals.js';
@@ -102,7 +102,8 @@ async function perform(
 
 /** A run that was stopped from outside, or by a store that was down, is worth trying again as it is. */
 function endingAfter(error: unknown): RunEnding {
-  if (isError(error, ApprovalPending)) return { status: 'waiting', waitsFor: error.ids };
+  const waitsFor = requestsLeftBy(error);
+  if (waitsFor.length > 0) return { status: 'waiting', waitsFor };
   const isPassing = isError(error, Cancelled) || isError(error, JournalError) || isError(error, AuditUnavailable);
   return { status: isPassing ? 'unfinished' : 'failed', waitsFor: [] };
 }

@@ -6,13 +6,14 @@ import type { InterceptionEmitter } from '../intercept/emitter.js';
 import { ApprovalPending, InterceptionBlocked } from '../intercept/errors.js';
 import { type ApprovalDesk, type Escalation, isWaiting, type PausedEmission } from '../intercept/escalation.js';
 import { JournalError } from '../journal/errors.js';
+import type { RequestEntry } from '../journal/format.js';
 import type { Ledger } from '../journal/ledger.js';
 import type { JsonObject } from '../record/json.js';
 import { WAITING_REASON } from '../record/outcome.js';
 import type { InterceptionPoint } from '../record/types.js';
 import { isError } from '../support/errors.js';
 import type { Observers } from '../tracing/observers.js';
-import type { Occasion, RunApprovals } from './run-approvals.js';
+import type { Attempt, HeldStep, Occasion, RunApprovals } from './run-approvals.js';
 
 /** Each run of a session numbers its records from its own multiple of this, so no crash can make a number repeat. */
 const SEQUENCES_A_RUN = 1_000_000_000;
@@ -20,7 +21,7 @@ const SEQUENCES_A_RUN = 1_000_000_000;
 export interface Passage {
   /** Without it, the run cannot wait for an approval here. */
   occasion?: Occasion;
-  resumes?: PausedEmission;
+  resumes?: HeldStep;
   /** For interceptors, under `extensions.verdictlog`. */
   about?: JsonObject;
   /** The position of a step whose model or tool has run. Section 6.1 forbids running it again after a deny. */
@@ -28,8 +29,15 @@ export interface Passage {
   signal?: AbortSignal;
 }
 
-/** The denies that are no answer: an approver was to be asked, and has not decided. */
-const undecided = new WeakSet<InterceptionBlocked>();
+/** The denies that are no answer: an approver was to be asked, and has not decided. Each has its request's id, if one waits. */
+const undecided = new WeakMap<InterceptionBlocked, string | undefined>();
+
+/** The requests that a run has left waiting when it ends with this error. A resolver that fails leaves one too. */
+export function requestsLeftBy(error: unknown): readonly string[] {
+  if (isError(error, ApprovalPending)) return error.ids;
+  const id = isError(error, InterceptionBlocked) ? undecided.get(error) : undefined;
+  return id === undefined ? [] : [id];
+}
 
 /** Whether a policy or an approver has refused the action, so that it must not be tried again. */
 export const isRefusal = (error: unknown): error is InterceptionBlocked =>
@@ -41,22 +49,35 @@ class StepDesk implements ApprovalDesk {
   last: Consultation | undefined;
   wasConsulted = false;
 
+  readonly resumes: PausedEmission | undefined;
+  readonly #attempt: Attempt;
+  #required: RequestEntry | undefined;
+
   constructor(
     private readonly approvals: RunApprovals,
     private readonly occasion: Occasion,
-    readonly resumes: PausedEmission | undefined,
-  ) {}
+    held: HeldStep | undefined,
+  ) {
+    this.resumes = held?.paused;
+    this.#attempt = {
+      resumedId: held?.id,
+      consulted: new Set(held?.paused?.consultations.flatMap(({ id }) => id ?? [])),
+    };
+  }
 
-  isRequired(subject: () => JsonObject): boolean {
+  isRequired(subjects: () => JsonObject[]): boolean {
     const { approvals, occasion } = this;
     if (!approvals.hasRequests(occasion.position)) return false;
-    return this.resumes !== undefined || approvals.earlierRequest(subject(), occasion) !== undefined;
+    [this.#required] = approvals.outstanding(subjects(), occasion, this.#attempt);
+    return this.#required !== undefined;
   }
 
   async consult(escalation: Escalation): Promise<Consultation> {
     this.wasConsulted = true;
     this.last = undefined;
-    this.last = await this.approvals.consult(escalation, this.occasion);
+    if (this.#required) this.#attempt.consulted.add(this.#required.id);
+    this.last = await this.approvals.consult(escalation, this.occasion, this.#attempt, this.#required);
+    if (this.last.id) this.#attempt.consulted.add(this.last.id);
     return this.last;
   }
 
@@ -65,7 +86,7 @@ class StepDesk implements ApprovalDesk {
     const { last } = this;
     if (!this.wasConsulted || (last && !isHostError(last.verdict.recorded))) return blocked;
     if (last?.id && isWaiting(last)) return new ApprovalPending(blocked.record, [last.id]);
-    undecided.add(blocked);
+    undecided.set(blocked, last?.id);
     return isError(blocked.cause, JournalError) ? blocked.cause : blocked;
   }
 }
@@ -83,6 +104,10 @@ export class Guard {
     private readonly observers: Observers,
   ) {
     this.contexts = new AgentContextBuilder({ ...who, framework: 'verdictlog', firstSequence: run * SEQUENCES_A_RUN });
+  }
+
+  get enforces(): boolean {
+    return this.emitter.enforces !== false;
   }
 
   /** The context of a paused emission, with a number and a time of this run. */

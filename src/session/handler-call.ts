@@ -1,8 +1,9 @@
 import type { AgentContextBuilder } from '../intercept/builder.js';
 import { forLastWord } from '../intercept/emission.js';
+import { ApprovalPending } from '../intercept/errors.js';
 import { bracketTool } from '../intercept/tool-bracket.js';
 import type { Message, MessageType } from '../protocol/message.js';
-import { ignore, typeOf } from '../support/errors.js';
+import { ignore, isError, typeOf } from '../support/errors.js';
 import { type Decoded, payloadOf } from './decode.js';
 import type { Stage } from './stage.js';
 import type { Answer } from './turn.js';
@@ -16,7 +17,7 @@ export async function callHandler(
 ): Promise<Decoded> {
   const { guard, observers, budget } = stage.run;
   const held = stage.takeHeld(undefined, 'post_tool_call');
-  if (held?.paused) return stage.decode(stage.typeOf(held), await stage.pass(held.paused, { message: held.message }));
+  if (held) return stage.decode(stage.typeOf(held), await stage.pass(held, { message: held.message }));
 
   const id = stage.turn.idempotencyKey;
   const about = { ...stage.place, tool };
@@ -44,6 +45,8 @@ export async function callHandler(
       },
       // The error ends the run and reaches no participant, so only its type is judged.
       async afterFailure(error) {
+        // The handler runs a session of its own, which waits. It has no result yet.
+        if (isError(error, ApprovalPending)) return error;
         const failure = { error: typeOf(error) };
         observers.tell({ type: 'tool.failed', ...about, ...failure });
         const build = (contexts: AgentContextBuilder) => contexts.postToolCall(id, tool, args, failure, true);

@@ -95,7 +95,7 @@ export async function callModel(
 ): Promise<PassedAnswer> {
   const { guard, budget } = stage.run;
   const action = actionOfRound(round);
-  const paused = stage.takeHeld(action, 'post_model_call')?.paused;
+  const paused = stage.takeHeld(action, 'post_model_call');
   if (paused) return checked(await stage.pass<PassedAnswer>(paused, { action, repairs }));
 
   const attempt = repairs.length / 2;

@@ -6,7 +6,13 @@ import { hash } from 'node:crypto';
 import canonicalize from 'canonicalize';
 import type { Consultation } from '../intercept/approval.js';
 import { hostError, isHostError } from '../intercept/checked-verdict.js';
-import { type Escalation, isWaiting, type PausedEmission, writtenOut } from '../intercept/escalation.js';
+import {
+  type Escalation,
+  isWaiting,
+  type PausedEmission,
+  withoutContent,
+  writtenOut,
+} from '../intercept/escalation.js';
 import type { Verdict } from '../intercept/verdict.js';
 import { MemoryApprovals } from '../journal/approvals/memory.js';
 import {
@@ -21,7 +27,7 @@ import type { RequestTable } from '../journal/approvals/request-table.js';
 import type { ApprovalEntry, RefusalEntry, RequestEntry } from '../journal/format.js';
 import type { Journal } from '../journal/journal.js';
 import type { Ledger } from '../journal/ledger.js';
-import { newOpenStep, type OpenStep, unansweredIn } from '../journal/recollection.js';
+import { addRefusal, newOpenStep, type OpenStep, unansweredIn } from '../journal/recollection.js';
 import type { Json, JsonObject } from '../record/json.js';
 import { TimedOut } from '../support/deadline.js';
 import { ignore, isError } from '../support/errors.js';
@@ -38,6 +44,8 @@ export interface HeldStep {
   hasActed: boolean;
   /** A model's invalid answers so far, each with its correction. */
   repairs?: Json[];
+  /** Of the request that holds it. */
+  id?: string;
 }
 
 /** Where in a run an approval is asked. */
@@ -49,15 +57,25 @@ export interface Occasion {
   hold?(paused: () => PausedEmission): HeldStep | undefined;
 }
 
+/** One emission's part in a step's requests. */
+export interface Attempt {
+  /** The request whose held emission it goes on from. */
+  resumedId: string | undefined;
+  /** The requests that it has taken answers from. */
+  consulted: Set<string>;
+}
+
 /** For journals that have no approvals of their own. */
 const inMemory = new WeakMap<Journal, MemoryApprovals>();
 
 const hashOf = (asked: JsonObject, { message, action }: Occasion): string =>
   hash('sha256', canonicalize({ ...asked, message: message ?? null, action }) ?? '');
 
+const isWithdrawn = ({ refusals }: OpenStep, id: string): boolean => refusals.some((it) => it.id === id && !it.verdict);
+
 export class RunApprovals {
   readonly #steps: Map<string, OpenStep>;
-  /** The approvals from earlier runs that this one has used. */
+  /** The approvals that this run has used. */
   readonly #used = new Set<ApprovalEntry | RefusalEntry>();
 
   constructor(private readonly ledger: Ledger) {
@@ -78,9 +96,10 @@ export class RunApprovals {
   /** By action, what the latest request of each holds. */
   async held(position: string): Promise<Map<string | undefined, HeldStep>> {
     const held = new Map<string | undefined, HeldStep>();
-    for (const { id, action } of this.#steps.get(position)?.requests ?? []) {
-      const stored = await this.#table.read(rowKeyOf(id));
-      if (stored?.held) held.set(action, stored.held as unknown as HeldStep);
+    const step = this.#steps.get(position) ?? newOpenStep();
+    for (const { id, action } of step.requests) {
+      const stored = isWithdrawn(step, id) ? undefined : await this.#table.read(rowKeyOf(id));
+      if (stored?.held) held.set(action, { ...(stored.held as HeldStep), id });
     }
     return held;
   }
@@ -96,22 +115,52 @@ export class RunApprovals {
     await this.#spend(this.ledger.recalled.lastClosed);
   }
 
-  /** An earlier run asked about this very action. Its answer counts, also if no policy asks any more. */
-  earlierRequest(subject: JsonObject, at: Occasion): RequestEntry | undefined {
+  /** An approver's transform may be why the step has failed. It would fail again, so the next run asks anew. */
+  async revokeTransforms(position: string): Promise<void> {
+    const step = this.#steps.get(position) ?? newOpenStep();
+    for (const { id, content, verdict } of step.approvals)
+      if (id && verdict.transform) await this.#journal(step, { position, content, id });
+  }
+
+  /** The earlier requests about this very action whose answers have yet to count, which they do also if no policy asks any more. */
+  outstanding(subjects: JsonObject[], at: Occasion, { resumedId, consulted }: Attempt): RequestEntry[] {
     const step = this.#steps.get(at.position);
-    const wanted = hashOf(subject, at);
-    const isOver = (id: string): boolean =>
-      step?.refusals.some((refusal) => refusal.id === id && !refusal.verdict) === true ||
-      step?.approvals.some((approval) => approval.id === id && this.#used.has(approval)) === true;
-    return step?.requests.findLast(({ id, subject: asked }) => asked === wanted && !isOver(id));
+    if (!step?.requests.length) return [];
+    const hashes = subjects.map((subject) => hashOf(subject, at));
+    const isUsed = (id: string): boolean =>
+      consulted.has(id) || step.approvals.some((it) => it.id === id && this.#used.has(it));
+    return step.requests.filter(
+      ({ id, subject }) => (id === resumedId || hashes.includes(subject)) && !isUsed(id) && !isWithdrawn(step, id),
+    );
+  }
+
+  /** Of the request that answers this escalation: the same question, the same policy's, or any that was refused. Else a new one's. */
+  async #contentFor(escalation: Escalation, at: Occasion, step: OpenStep, attempt: Attempt): Promise<string> {
+    const own = hashOf(escalation.question, at);
+    const earlier = this.outstanding([escalation.subject], at, attempt);
+    const { policy, reason } = escalation;
+    const same =
+      earlier.find(({ content }) => content === own) ??
+      earlier.find((it) => it.policy === policy && it.reason === reason);
+    if (same) return same.content;
+    for (const { id, content } of earlier) {
+      const isRefused =
+        step.refusals.some((it) => it.id === id) || (await this.#table.settle(id))?.answer?.verdict.decision === 'deny';
+      if (isRefused) return content;
+    }
+    return own;
   }
 
   /** Gives the answer, or `unresolved` while there is none. An answer is journaled before it is given. */
-  async consult(escalation: Escalation, at: Occasion): Promise<Consultation> {
+  async consult(
+    escalation: Escalation,
+    at: Occasion,
+    attempt: Attempt,
+    required?: RequestEntry,
+  ): Promise<Consultation> {
     const step = this.#steps.get(at.position) ?? newOpenStep();
     this.#steps.set(at.position, step);
-    const earlier = escalation.isRequiredByDesk ? this.earlierRequest(escalation.subject, at) : undefined;
-    const content = earlier?.content ?? hashOf(escalation.question, at);
+    const content = required?.content ?? (await this.#contentFor(escalation, at, step, attempt));
     const known = [...step.refusals, ...step.approvals].find(
       (entry) => entry.content === content && entry.verdict && !this.#used.has(entry),
     );
@@ -129,7 +178,8 @@ export class RunApprovals {
       const hasFailed = asked && !isWaiting(asked) && !isError(asked.thrown, TimedOut);
       return hasFailed ? asked : { verdict: hostError('approval_unresolved'), id };
     }
-    await this.#journal(step, { position: at.position, content, id }, answer, answer !== own);
+    const entry = await this.#journal(step, { position: at.position, content, id }, answer, answer !== own);
+    if (entry.type === 'approval') this.#used.add(entry);
     if (!held) await this.#table.spend(id);
     return consultationOf(answer, id);
   }
@@ -140,12 +190,14 @@ export class RunApprovals {
     for (const open of unansweredIn(step).filter((request) => request.action === action)) {
       const stored = open.content === content ? await this.#store(escalation, at, open) : undefined;
       if (stored && !stored.isSpent) return stored;
-      // The action is no longer the one that its approver is shown.
-      await this.#journal(step, { position, content: open.content, id: open.id });
+      // The action is no longer the one that its approver is shown. An answer that has come is kept for that content.
+      const answer = stored ? undefined : (await this.#table.settle(open.id))?.answer;
+      await this.#journal(step, { position, content: open.content, id: open.id }, answer, true);
       await this.#table.spend(open.id);
     }
     const subject = hashOf(escalation.subject, at);
-    const about = { id: newRequestId(), content, subject, expires: escalation.expiry() };
+    const { policy, reason } = escalation;
+    const about = { id: newRequestId(), content, subject, policy, reason, expires: escalation.expiry() };
     const entry: RequestEntry = { type: 'request', position, action, ...about };
     await this.ledger.append(entry);
     step.requests.push(entry);
@@ -153,8 +205,9 @@ export class RunApprovals {
   }
 
   async #store(escalation: Escalation, at: Occasion, { id, expires }: RequestEntry): Promise<StoredRequest> {
-    const held = at.hold?.(escalation.pause) as Json | undefined;
-    await this.#table.add({ ...requestOf(escalation, id, expires), held });
+    const held = at.hold?.(escalation.pause);
+    const heldIfRefused = held?.paused ? { ...held, repairs: undefined, paused: withoutContent(held.paused) } : held;
+    await this.#table.add({ ...requestOf(escalation, id, expires), held, heldIfRefused });
     return (await this.#table.settle(id)) as StoredRequest;
   }
 
@@ -175,7 +228,7 @@ export class RunApprovals {
     about: { position: string; content: string; id: string },
     answer?: Answer,
     stands = false,
-  ): Promise<void> {
+  ): Promise<ApprovalEntry | RefusalEntry> {
     const verdict = answer?.verdict as unknown as JsonObject;
     const approver = answer?.approver;
     const entry: ApprovalEntry | RefusalEntry =
@@ -183,11 +236,9 @@ export class RunApprovals {
         ? { type: 'approval', ...about, verdict, approver }
         : { type: 'refusal', ...about, verdict: stands ? verdict : undefined, approver };
     await this.ledger.append(entry);
-    if (entry.type === 'refusal') step.refusals.push(entry);
-    else {
-      step.approvals.push(entry);
-      this.#used.add(entry);
-    }
+    if (entry.type === 'refusal') addRefusal(step, entry);
+    else step.approvals.push(entry);
+    return entry;
   }
 
   async #spend(ids: readonly string[]): Promise<void> {

@@ -39,8 +39,13 @@ export interface StepEmission {
   isAgentTool?: boolean;
   /** The run ends whatever the verdict is, so it waits for no approver. The signal takes the place of the run's. */
   lastWord?: AbortSignal;
+  /** In place of the run's. */
+  signal?: AbortSignal;
   repairs?: Json[];
 }
+
+/** A step that was suspended within an emission. */
+export type PausedStep = HeldStep & { paused: PausedEmission };
 
 type Build<Target> = (contexts: AgentContextBuilder) => Context<InterceptionPoint, Target>;
 
@@ -104,7 +109,7 @@ export class Stage {
   /** If the step was suspended with its whole message at this point, goes on from there. The speaker is not asked again. */
   resumeAt(point: 'input' | 'output'): Promise<Decoded> | undefined {
     const held = this.takeHeld(undefined, point);
-    return held && this.#passMessage(this.typeOf(held), held.paused as PausedEmission);
+    return held && this.#passMessage(this.typeOf(held), held);
   }
 
   /** The repairs that a model's call had been through when it was suspended. */
@@ -113,13 +118,13 @@ export class Stage {
   }
 
   /** What is held of this action if it was suspended at this point. It is given once, and restores the step's state. */
-  takeHeld(action: string | undefined, point: InterceptionPoint): HeldStep | undefined {
+  takeHeld(action: string | undefined, point: InterceptionPoint): PausedStep | undefined {
     const held = this.held?.get(action);
     if (held?.paused?.context.interception_point !== point) return undefined;
     this.held?.delete(action);
     this.hasActed ||= held.hasActed;
     for (const label of held.labels) this.labels.add(label);
-    return held;
+    return held as PausedStep;
   }
 
   /** The journaled result of a call within this step, which then need not be made again. */
@@ -156,12 +161,12 @@ export class Stage {
   }
 
   /** Emits a new context, or goes on with a paused emission, and gives the target that passed. The run must have a guard. */
-  async pass<Target>(source: Build<Target> | PausedEmission, emission: StepEmission = {}): Promise<Target> {
+  async pass<Target>(source: Build<Target> | PausedStep, emission: StepEmission = {}): Promise<Target> {
     const guard = this.run.guard as Guard;
     const { span = this.span, message, action, isAgentTool, lastWord, repairs } = emission;
     const { position } = this.place;
     const resumes = typeof source === 'function' ? undefined : source;
-    const context = typeof source === 'function' ? source(guard.contexts) : guard.renewed(source);
+    const context = typeof source === 'function' ? source(guard.contexts) : guard.renewed(source.paused);
     const isBefore = context.interception_point.startsWith('pre_');
     const hold = (paused: () => PausedEmission): HeldStep | undefined => {
       const state = { message, labels: [...this.labels], hasActed: this.hasActed, repairs };
@@ -175,14 +180,14 @@ export class Stage {
       resumes,
       about: { ...this.place, ...(message && { message }), source_labels: [...sources] },
       actedAt: this.hasActed && !isBefore && !isAgentTool ? position : undefined,
-      signal: lastWord ?? this.run.budget.signal,
+      signal: lastWord ?? emission.signal ?? this.run.budget.signal,
     };
     const { target, labels } = await span.within(() => guard.pass(context, passage));
     for (const label of labels) this.labels.add(label);
     return target as Target;
   }
 
-  async #passMessage(type: MessageType, source: Build<{ content: unknown }> | PausedEmission): Promise<Decoded> {
+  async #passMessage(type: MessageType, source: Build<{ content: unknown }> | PausedStep): Promise<Decoded> {
     const { content } = await this.pass(source, { message: type.name });
     return this.decode(type, content);
   }

@@ -147,8 +147,10 @@ export class Walk {
       throw new SessionError(`step ${position} may not run again: ${cause}. Start a new session`);
     }
     // Otherwise a worker that lacks its emitter would run what an approver has not allowed.
-    if (!guard && this.run.approvals?.hasRequests(position))
-      throw new SessionError(`step ${position} has asked for an approval, so the session needs its emitter`);
+    if (!guard?.enforces && this.run.approvals?.hasRequests(position))
+      throw new SessionError(
+        `step ${position} has asked for an approval, so the session needs its emitter, in the mode enforce`,
+      );
   }
 
   async #onFailure(place: StepPlace, error: unknown): Promise<void> {
@@ -161,7 +163,9 @@ export class Walk {
     if (error === budget.signal.reason) return;
     if (isError(error, InvalidMessage)) error.message = `step ${place.position}, by ${place.from}: ${error.message}`;
     // What the step holds would only fail again.
-    if (isError(error, InvalidMessage) || isRefusal(error)) await approvals?.release(place.position);
+    if (!isError(error, InvalidMessage) && !isRefusal(error)) return;
+    await approvals?.revokeTransforms(place.position);
+    await approvals?.release(place.position);
   }
 
   #deliver({ position, from, to }: StepPlace, decoded: Decoded, labels: string[] | undefined, track: Track): Envelope {

@@ -133,6 +133,18 @@ describe.each([
     expect([app.ran, app.entries[1].facts.approver]).toEqual([[100], 'manager']);
   });
 
+  test('a rejection that comes again is in the trail once', async () => {
+    const app = await waiting();
+    await app.turn(app.state, false);
+    await app.turn(app.state, false, { approver: 'another' });
+    // LangGraph runs the call's own task again, and every attempt at a call has its record.
+    const byPolicy = framework === 'langchain' && !scene.ownApproval;
+    expect([app.ran, app.trail()]).toEqual([
+      [],
+      byPolicy ? ['waiting', 'rejected', 'rejected'] : ['waiting', 'rejected'],
+    ]);
+  });
+
   test('a rejection holds although no policy asks any more', async () => {
     const app = await waiting();
     const emitter = new InterceptionEmitter().register(ALLOWS);
@@ -347,6 +359,31 @@ describe('langchain', () => {
     expect([isWaiting, result.messages.at(-1).text, outcomes]).toEqual([true, 'Done.', ['waiting', 'approved']]);
   });
 
+  test.each([false, true])(
+    'of two escalated calls, an answer serves only the one that it names (alone: %s)',
+    async (isAlone) => {
+      const app = appFor('langchain', { isAlone, calls: [{ amount: 1 }, { amount: 2000 }] });
+      const first = await app.turn();
+      const unaddressed = await app.turn(first.state, true).catch((error) => error);
+      expect([app.ran, unaddressed]).toMatchObject([
+        [],
+        isAlone ? { isWaiting: true } : { message: expect.stringContaining('by its id') },
+      ]);
+      const { id } = first.result.__interrupt__.find(({ value }) => value.actionRequests[0].args.amount === 1);
+      const second = await app.turn(unaddressed.state ?? first.state, {
+        resume: { [id]: { decisions: [{ type: 'approve' }] } },
+      });
+      expect([app.ran, second.isWaiting]).toEqual([[1], true]);
+    },
+  );
+
+  test('an edit to another tool settles the request that was made', async () => {
+    const app = appFor('langchain', BY_APP);
+    const resume = { decisions: [{ type: 'edit', editedAction: { name: 'other', args: {} } }] };
+    await app.turn((await app.turn()).state, { resume });
+    expect([app.entries[1].facts.approval, await app.approvals.list()]).toEqual([app.entries[0].facts.approval, []]);
+  });
+
   test('interrupt() in a tool is a wait, and no result', async () => {
     const app = appFor('langchain', { policies: [ALLOWS], refund: () => interrupt('sure?') });
     await app.turn((await app.turn()).state, { resume: 'yes' });
@@ -460,6 +497,37 @@ describe('openai-agents', () => {
       answer,
     );
     expect([app.trail(), app.entries[1].facts.tool]).toEqual([['waiting', answer ? 'approved' : 'rejected'], 'refund']);
+  });
+
+  test.each([
+    [['refund'], ['allowed', 'waiting', 'waiting', 'allowed', 'approved', 'result', 'result']],
+    [
+      ['inner', 'refund'],
+      ['waiting', 'approved', 'waiting', 'waiting', 'approved', 'approved', 'result', 'result'],
+    ],
+  ])('an agent that is a tool waits with its inner call, also under a transform (%j)', async (names, trail) => {
+    const rewording = {
+      points: ['pre_tool_call'],
+      intercept: ({ target }) =>
+        target.input === 'x' && names.length === 1 ? transform('$target.input', 'y') : allow(),
+    };
+    const app = appFor('openai-agents', { policies: [requireApproval(names), rewording] });
+    const inner = agentWith([refundTool(app.ran)], [calling('c1', '{"amount":5}')]).asTool({
+      toolName: 'inner',
+      toolDescription: '',
+    });
+    const outer = agentWith([inner], [{ ...calling('c0', '{"input":"x"}'), name: 'inner' }]);
+    const { run } = guardAgents(app.guard);
+    let result = await run(outer, 'hi');
+    for (const _ of names) {
+      result.state.approve(result.interruptions[0]);
+      result = await run(outer, result.state);
+    }
+    expect([
+      app.ran,
+      app.trail().map((it) => it.replace('transformed', 'allowed')),
+      await app.approvals.list(),
+    ]).toEqual([[5], trail, []]);
   });
 
   test('"always approve" lifts no later escalation', async () => {

@@ -45,7 +45,7 @@ async function aiTurn({ guard: options, refund, ownApproval, stream, settings },
 }
 
 async function langchainTurn(
-  { guard: options, refund, ownApproval, interruptMode, isAlone, settings },
+  { guard: options, refund, ownApproval, interruptMode, isAlone, settings, calls = [ARGS] },
   state,
   { answer, amount, resume } = {},
 ) {
@@ -56,9 +56,9 @@ async function langchainTurn(
   const { guard, guardMiddleware } = await import('verdictlog/adapters/langchain');
   const { deserialize, serialize } = await import('node:v8');
   const checkpointer = Object.assign(new MemorySaver(), state && deserialize(Buffer.from(state, 'base64')));
-  const calling = (args) => new AIMessage({ id: 'm1', content: '', tool_calls: [{ id: 'c0', name: 'refund', args }] });
+  const tool_calls = calls.map((args, index) => ({ id: `c${index}`, name: 'refund', args }));
   const model = fakeModel();
-  if (!state) model.respond(calling(ARGS));
+  if (!state) model.respond(new AIMessage({ id: 'm1', content: '', tool_calls }));
   const review = ownApproval ? [humanInTheLoopMiddleware({ interruptOn: { refund: true }, interruptMode })] : [];
   const agent = (isAlone ? createAgent : guard(options).createAgent)({
     model: model.respond(new AIMessage({ id: 'm2', content: 'Done.' })),

@@ -157,6 +157,17 @@ test('sessions are listed by how they stand, and only a finished one is deleted 
     expect((await pool.query(`TABLE verdictlog_${table}`)).rows).toEqual([]);
 });
 
+test('a session whose resolver has failed waits for its request', async () => {
+  const pool = await newPool();
+  const resolver = { resolve: () => Promise.reject(new Error('down')) };
+  await expect(escalatingJob(() => new PostgresJournal(pool, 's'), { options: { resolver } }).run()).rejects.toThrow(
+    'resolver_failed',
+  );
+  const [{ waitsFor, isReady }] = await PostgresJournal.list(pool);
+  await new PostgresApprovals(pool).approve(waitsFor[0], { approver: 'u-17' });
+  expect([isReady, await statuses(pool)]).toEqual([false, ['s waiting true']]);
+});
+
 /** A connection to the server that a test can hold up, or break after the server has answered. */
 async function relay() {
   const state = { losesAnswerTo: undefined };

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Machine, Session, SqliteJournal } from '../../src/index.js';
 import { expectResumeAfterKills } from '../faults/killed-session.js';
-import { filesIn, fixture, scratch } from '../helpers/files.js';
+import { escalatingJob } from '../helpers/approvals.js';
+import { allText, filesIn, fixture, scratch } from '../helpers/files.js';
 import { cli } from '../helpers/processes.js';
 import { CANARY } from '../helpers/records.js';
 import { castWith, echo, requestReply, resumesFixture } from '../helpers/sessions.js';
@@ -44,6 +45,14 @@ test("sessions share a connection, which stays open and keeps the caller's table
   expect(connection.prepare('SELECT n FROM mine').all()).toEqual([{ n: 1 }]);
   expect(['journal_mode', 'synchronous'].map((name) => connection.pragma(name, { simple: true }))).toEqual(['wal', 2]);
   expect(filesIn(folder).map((path) => statSync(path).mode & 0o777)).toEqual([0o600, 0o600, 0o600]);
+});
+
+test("a rejected input is in none of the database's files, while the connection is still open", async () => {
+  const folder = scratch();
+  const journal = new SqliteJournal(connect(join(folder, 'app.db')), 's-1');
+  const id = await escalatingJob(() => journal, { point: 'input' }).suspend();
+  const isStored = () => allText(folder).includes(CANARY);
+  expect([isStored(), await journal.approvals.reject(id, { approver: 'u-17' }).then(isStored)]).toEqual([true, false]);
 });
 
 test('with adjustsFile: false, the mode and the permissions stay', async () => {

@@ -23,6 +23,7 @@ import {
 } from '../../src/index.js';
 import { allowTools, requireApproval } from '../../src/policies/index.js';
 import { calling, mockModel, said } from '../helpers/ai.js';
+import { escalatingJob } from '../helpers/approvals.js';
 import { emitterOf, emitterWith, never } from '../helpers/emitter.js';
 import { CANARY, range } from '../helpers/records.js';
 import { Client, castWith, Result, requestReply, Task, texts, Worker } from '../helpers/sessions.js';
@@ -101,6 +102,29 @@ describe("an agent's tools", () => {
     ]);
     await run();
     expect([ran, told(), requests.length, keys[1]]).toEqual([['a', 'b'], [1, 'at last', 2], 3, keys[0]]);
+  });
+
+  test('a call that has finished is not lost when the run stops while its result is judged', async () => {
+    const [execute, cancel] = [vi.fn(() => 'paid'), new AbortController()];
+    const slow = at('post_tool_call', () => new Promise((resolve) => setTimeout(resolve, 20, allow(cancel.abort()))));
+    const { run, told } = job([calls(['refund', { q: '' }]), DONE], [toolOf('refund', execute)], {
+      emitter: emitterWith([slow]),
+    });
+    await expect(run(cancel.signal)).rejects.toThrow('cancelled');
+    await run();
+    expect([told(), execute.mock.calls.length]).toEqual([['paid'], 1]);
+  });
+
+  test('a tool that runs a session of its own waits with it', async () => {
+    const innerJournal = new MemoryJournal();
+    const inner = escalatingJob(() => innerJournal);
+    const { run, told } = job(
+      [calls(['sub', { q: '' }]), DONE],
+      [toolOf('sub', async () => (await inner.run()).length)],
+    );
+    await innerJournal.approvals.approve((await run().catch((error) => error)).ids[0], { approver: 'ann' });
+    await run();
+    expect(told()).toEqual([2]);
   });
 
   test('whatever goes wrong with a call is an error for the model, and the step goes on', async () => {

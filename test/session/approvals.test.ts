@@ -201,6 +201,75 @@ test.each(['pre_tool_call', 'post_tool_call'])(
   },
 );
 
+test.each(['reject', undefined])(
+  "the second policy's request counts although that policy no longer asks (%s)",
+  async (verb) => {
+    const { run, approvals, suspend, asked } = chain(
+      emitterWith([escalatingAt('pre_tool_call'), escalatingAt('pre_tool_call')]),
+    );
+    await approvals.approve(await suspend(), BY);
+    const second = await suspend();
+    await approvals[verb]?.(second, BY);
+    const later = (context) =>
+      context.interception_point === 'pre_tool_call' ? transform('$target.text', 'changed') : allow();
+    const emitter = emitterWith([escalatingAt('pre_tool_call'), allow, later]);
+    await failure(run(emitter));
+    expect([asked.includes('service'), approvalTrail(emitter)]).toEqual([
+      false,
+      [verb ? `rejected ${second} u-17` : `waiting ${second}`],
+    ]);
+  },
+);
+
+describe.each(['pre_tool_call', 'post_tool_call'])('after a deploy that changes the policies at %s', (point) => {
+  const deployed = (...names) =>
+    names.reduce(
+      (emitter, name) => emitter.register({ intercept: name === 'new' ? allow : escalatingAt(point) }, name),
+      emitterOf([]),
+    );
+
+  test.each([
+    ['approve', 'refunds', 'approved'],
+    ['reject', 'refunds', 'rejected'],
+    ['reject', 'renamed', 'rejected'],
+  ])('the answer "%s" still counts for the policy %s', async (verb, name, outcome) => {
+    const { run, approvals, suspend } = chain(deployed('refunds'));
+    const id = await suspend();
+    await approvals[verb](id, BY);
+    const emitter = deployed('new', name);
+    await run(emitter).catch(() => {});
+    expect(approvalTrail(emitter)).toEqual([`${outcome} ${id} u-17`]);
+  });
+});
+
+test("an approver's transform that cannot be applied does not block the session", async () => {
+  const { run, approvals, suspend } = chain(emitterWith([escalatingAt('pre_tool_call')]));
+  const id = await suspend();
+  await expect(approvals.approve(id, { ...BY, verdict: transform('$target.txet', 'a') })).rejects.toThrow(
+    'leads to no value',
+  );
+  await approvals.approve(id, { ...BY, verdict: transform('$target.text', 1) });
+  await expect(run()).rejects.toThrow('does not fit the schema');
+  await approvals.approve(await suspend(), BY);
+  expect(await run()).toHaveLength(3);
+});
+
+test.each(['post_model_call', 'post_tool_call', 'output'])(
+  'a result that is rejected at %s leaves the approvals at once',
+  async (point) => {
+    const folder = scratch();
+    const emitter = emitterWith([escalatingAt(point)]);
+    const { run, approvals, suspend, asked } = chain(emitter, new JsonlJournal(join(folder, 'run.jsonl')), {
+      answer: CANARY,
+    });
+    const id = await suspend();
+    const [calls, stored] = [asked.length, () => allText(join(folder, 'verdictlog-approvals')).includes(CANARY)];
+    expect([stored(), await approvals.reject(id, BY).then(stored)]).toEqual([true, false]);
+    await expect(run()).rejects.toThrow('approval_rejected');
+    expect(asked).toHaveLength(calls);
+  },
+);
+
 test('an approval does not serve for other content: its request is withdrawn, and a new one is made', async () => {
   let text = 'small';
   const emitter = emitterWith([
@@ -299,10 +368,11 @@ describe('a resolver', () => {
   });
 });
 
-test('a run with no emitter does not pass a request', async () => {
+test('a run that enforces nothing does not pass a request', async () => {
   const { run, suspend } = chain(emitterWith([escalatingAt('pre_tool_call')]));
   await suspend();
-  await expect(run(null)).rejects.toThrow('needs its emitter');
+  for (const other of [null, emitterWith([allow], { mode: 'evaluate_only' })])
+    await expect(run(other)).rejects.toThrow('needs its emitter');
 });
 
 test('if the request cannot be kept, the run stops with that cause, and a later one asks under the same id', async () => {

@@ -4,7 +4,16 @@ import { AIMessage, type BaseMessage, type ToolCall } from '@langchain/core/mess
 import type { ToolCallRequest } from 'langchain';
 import { isObject } from '../../record/json.js';
 import type { CallApproval } from '../call-desk.js';
-import { currentTask, hasAnswerLeft, isInterrupt, type ShownAction, shows, type TaskState } from './interrupts.js';
+import {
+  actionsIn,
+  countInterrupted,
+  currentTask,
+  hasAnswerLeft,
+  isInterrupt,
+  type ShownAction,
+  shows,
+  type TaskState,
+} from './interrupts.js';
 import type { Invocation } from './invocations.js';
 
 type Interrupt = (value: unknown) => unknown;
@@ -16,8 +25,16 @@ function answerIn(response: unknown): boolean | undefined {
   return type === 'approve' || type === 'reject' ? type === 'approve' : undefined;
 }
 
-function asking(interrupt: Interrupt, task: TaskState, { id: toolCallId, name, args }: ToolCall): CallApproval['ask'] {
-  return ({ id, expiresAt, isAnswered, reason }) => {
+function asking(
+  interrupt: Interrupt,
+  task: TaskState,
+  { id: toolCallId, name, args }: ToolCall,
+  isAddressChecked: boolean,
+): CallApproval['ask'] {
+  return async ({ id, expiresAt, isAnswered, reason }) => {
+    // With several interrupts, an answer that names none could approve a call that nobody has seen.
+    if (!isAddressChecked && task.nullResume !== undefined && (await countInterrupted()) > 1)
+      task.nullResume = undefined;
     const description = `Tool execution requires approval${reason ? ` (${reason})` : ''}\n\nTool: ${name}`;
     const action: ShownAction & { description: string } = {
       name,
@@ -42,6 +59,17 @@ function asking(interrupt: Interrupt, task: TaskState, { id: toolCallId, name, a
 export const responseIdIn = ({ messages }: { messages?: BaseMessage[] }): string | undefined =>
   messages?.findLast(AIMessage.isInstance)?.id;
 
+/** Throws unless a resumed run says which of its interrupts it answers, where one of several is a policy's. */
+export function checkAddressed(input: unknown, interrupts: readonly { id?: string; value?: unknown }[]): void {
+  if (!isObject(input) || input.lg_name !== 'Command' || input.resume === undefined) return;
+  if (interrupts.length < 2 || !actionsIn(interrupts).some(({ approval }) => approval)) return;
+  const { resume } = input;
+  if (isObject(resume) && interrupts.some(({ id = '' }) => id in resume)) return;
+  throw new TypeError(
+    `${interrupts.length} interrupts wait, so answer each by its id: new Command({ resume: { [interrupt.id]: { decisions } } })`,
+  );
+}
+
 /** What is known of this call's approval. With no checkpointer, nobody can be asked. */
 export function approvalFor(invocation: Invocation, { toolCall, runtime, state }: ToolCallRequest): CallApproval {
   const task = currentTask();
@@ -62,6 +90,6 @@ export function approvalFor(invocation: Invocation, { toolCall, runtime, state }
     isResumed: hasAnswerLeft(task) || proof !== undefined,
     cannotAsk: !isOwnTask,
     proof,
-    ask: isOwnTask ? asking(runtime.interrupt as Interrupt, task, toolCall) : undefined,
+    ask: isOwnTask ? asking(runtime.interrupt as Interrupt, task, toolCall, invocation.shown !== undefined) : undefined,
   };
 }

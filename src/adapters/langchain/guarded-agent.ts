@@ -11,6 +11,7 @@ import { IterableReadableStream } from '@langchain/core/utils/stream';
 import type { Runtime } from 'langchain';
 import { isObject } from '../../record/json.js';
 import type { GuardedRun } from '../guarded-run.js';
+import { checkAddressed } from './approvals.js';
 import { actionsIn, currentTask } from './interrupts.js';
 import { HANDED_OVER, type HandOver, type Invocation, type Invocations, inputIn, judgeInput } from './invocations.js';
 import { recallLabels } from './labels.js';
@@ -25,9 +26,10 @@ export interface Agent {
   stream: Start;
   streamEvents: Start;
   withConfig(config: Config): Agent;
-  getState(
-    config: Config,
-  ): Promise<{ values: { messages?: BaseMessage[] }; tasks: { interrupts: { value?: unknown }[] }[] }>;
+  getState(config: Config): Promise<{
+    values: { messages?: BaseMessage[] };
+    tasks: { interrupts: { id?: string; value?: unknown }[]; result?: unknown }[];
+  }>;
   options: { tools?: { name?: unknown }[] };
 }
 
@@ -98,7 +100,9 @@ export function wrapAgent(agent: Agent, invocations: Invocations, defaults: Conf
       const earlier = await agent.getState({ configurable }).catch(() => undefined);
       recallLabels(run, earlier?.values.messages);
       // Inside another graph's task, that state is not this agent's own.
-      if (!currentTask()) waiting.shown = actionsIn(earlier?.tasks.flatMap(({ interrupts }) => interrupts));
+      const interrupts = earlier?.tasks.flatMap((task) => (task.result === undefined ? task.interrupts : [])) ?? [];
+      if (!currentTask()) waiting.shown = actionsIn(interrupts);
+      checkAddressed(input, interrupts);
       await run.start(toolNames, signal);
       const passed = await judgedInput(waiting, input, earlier !== undefined, signal);
       const callbacks = CallbackManager.configure(given.callbacks ?? outer.callbacks)?.copy() ?? new CallbackManager();

@@ -36,7 +36,7 @@ class Review {
   approved(asked: ToolCall, approvedArgs: unknown): void {
     const { shown, reviewed } = this.#invocation;
     const isProven = shown?.some((action) => shows(action, asked)) ?? true;
-    reviewed.set(asked.id, { approvedArgs, approval: { askedArgs: asked.args, proof: isProven ? {} : undefined } });
+    reviewed.set(asked.id, { approvedArgs, approval: { asked, proof: isProven ? {} : undefined } });
   }
 
   async #record({ id = '', name, args }: ToolCall, approval: CallApproval): Promise<void> {

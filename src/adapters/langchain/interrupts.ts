@@ -1,6 +1,6 @@
 /** LangGraph's interrupts. A task that is resumed runs again from its start, and each `interrupt()` in it then gives its answer. */
 import { isDeepStrictEqual } from 'node:util';
-import type { ToolCall } from '@langchain/core/messages';
+import type { BaseMessage, ToolCall } from '@langchain/core/messages';
 import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import { isObject } from '../../record/json.js';
 import type { RequestTerms } from '../call-desk.js';
@@ -13,7 +13,7 @@ export interface TaskState {
   /** The index of the last `interrupt()` so far. */
   interruptCounter: number;
   resume: unknown[];
-  /** An answer that names no interrupt. The first task that asks takes it. */
+  /** An answer that names no interrupt. Every task that is resumed gets it. */
   nullResume?: unknown;
   currentTaskInput?: unknown;
 }
@@ -22,6 +22,27 @@ export interface TaskState {
 export function currentTask(): TaskState | undefined {
   const configurable = AsyncLocalStorageProviderSingleton.getRunnableConfig()?.configurable;
   return configurable?.__pregel_checkpointer ? configurable.__pregel_scratchpad : undefined;
+}
+
+export interface StoredCheckpoint {
+  checkpoint: { channel_values: { messages?: BaseMessage[] } };
+  pendingWrites?: [task: string, channel: string, value: unknown][];
+}
+
+/** The latest checkpoints of the graph that the current task belongs to, newest first. */
+export function checkpointsOfTask(limit: number): AsyncIterable<StoredCheckpoint> | StoredCheckpoint[] {
+  const configurable = AsyncLocalStorageProviderSingleton.getRunnableConfig()?.configurable ?? {};
+  const { __pregel_checkpointer: checkpointer, thread_id, checkpoint_ns: taskNamespace = '' } = configurable;
+  // A task's namespace is its graph's, and then its own name.
+  const checkpoint_ns = taskNamespace.split('|').slice(0, -1).join('|');
+  return checkpointer?.list({ configurable: { thread_id, checkpoint_ns } }, { limit }) ?? [];
+}
+
+/** How many tasks of this step have stopped at an interrupt. Those that have gone on since count too. */
+export async function countInterrupted(): Promise<number> {
+  for await (const { pendingWrites = [] } of checkpointsOfTask(1))
+    return new Set(pendingWrites.flatMap(([task, channel]) => (channel === '__interrupt__' ? task : []))).size;
+  return 0;
 }
 
 export const hasAnswerLeft = (task: TaskState): boolean =>

@@ -3,18 +3,12 @@
  * resumed run reads from the thread's checkpoints what a person was asked, and records the answers.
  */
 import { AIMessage, type BaseMessage, type ToolCall, ToolMessage } from '@langchain/core/messages';
-import { AsyncLocalStorageProviderSingleton } from '@langchain/core/singletons';
 import { isObject } from '../../record/json.js';
-import { type AskedCall, actionsIn, shows } from './interrupts.js';
+import { type AskedCall, actionsIn, checkpointsOfTask, type StoredCheckpoint, shows } from './interrupts.js';
 import type { Invocation } from './invocations.js';
 
 /** Each middleware's hook takes a checkpoint, so this is far more than lie between a model's response and its tools. */
 const CHECKPOINTS_TO_READ = 50;
-
-interface StoredCheckpoint {
-  checkpoint: { channel_values: { messages?: BaseMessage[] } };
-  pendingWrites?: [task: string, channel: string, value: unknown][];
-}
 
 const lastResponse = (messages: BaseMessage[] = []): AIMessage | undefined => messages.findLast(AIMessage.isInstance);
 
@@ -36,15 +30,9 @@ function askedAt({ checkpoint, pendingWrites = [] }: StoredCheckpoint): AskedCal
 /** By their ids, the calls of the model's last response that the middleware has asked about. */
 async function readAskedCalls(messages: BaseMessage[]): Promise<Map<string | undefined, AskedCall>> {
   const asked = new Map<string | undefined, AskedCall>();
-  const configurable = AsyncLocalStorageProviderSingleton.getRunnableConfig()?.configurable ?? {};
-  const { __pregel_checkpointer: checkpointer, thread_id, checkpoint_ns: taskNamespace = '' } = configurable;
   const response = lastResponse(messages);
-  if (!checkpointer || !response?.tool_calls?.length) return asked;
-  // A task's namespace is its graph's, and then its own name.
-  const thread = { configurable: { thread_id, checkpoint_ns: taskNamespace.split('|').slice(0, -1).join('|') } };
-  for await (const stored of checkpointer.list(thread, {
-    limit: CHECKPOINTS_TO_READ,
-  }) as AsyncIterable<StoredCheckpoint>) {
+  if (!response?.tool_calls?.length) return asked;
+  for await (const stored of checkpointsOfTask(CHECKPOINTS_TO_READ)) {
     if (lastResponse(stored.checkpoint.channel_values.messages)?.id !== response.id) break;
     for (const each of askedAt(stored)) asked.set(each.call.id, each);
   }
@@ -66,9 +54,9 @@ export async function notePastApproval(
   messages?: BaseMessage[],
 ): Promise<void> {
   const asked = await askedCallsOf(invocation, messages);
-  const askedArgs = asked.get(call.id)?.call.args;
+  const original = asked.get(call.id)?.call;
   if (asked.delete(call.id))
-    invocation.reviewed.set(call.id, { approvedArgs: call.args, approval: { askedArgs, proof: {} } });
+    invocation.reviewed.set(call.id, { approvedArgs: call.args, approval: { asked: original, proof: {} } });
 }
 
 /** Before the model's next call. One that was asked about, and has a result although it reached no tool, was refused. */

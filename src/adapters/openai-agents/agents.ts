@@ -31,6 +31,7 @@ export function hookAgent(given: AnyAgent): void {
   hook<Tool>(given, 'getAllTools', (tools, agent) => {
     // The runner asks for the tools before each call of the model.
     if (typeof agent.model === 'object') guardModel(agent.model);
+    scopes.getStore()?.innerAgents?.add(agent);
     for (const { name } of tools) scopes.getStore()?.toolNames.add(name);
     return tools.map((tool) => guardTool(tool, agent));
   });

@@ -39,8 +39,9 @@ export class Interruptions {
   /** The names of the tools that the latest response calls with arguments that are no JSON object. */
   readonly miscalled = new Set<string>();
   readonly #approved = new Set<ToolCall<unknown>>();
-  /** The ids of the calls whose wait is in the trail. */
-  readonly #waiting = new Set<string>();
+  /** By their ids, the agents of the calls whose wait is in the trail. */
+  readonly #waiting = new Map<string, object>();
+  #isResumed = false;
 
   constructor(
     private readonly run: GuardedRun,
@@ -63,10 +64,11 @@ export class Interruptions {
   }
 
   /** What a tool's `needsApproval` tells the SDK. `isRequired` is what the application's own has said. */
-  async isNeeded(call: ToolCall<unknown>, isRequired: boolean): Promise<boolean> {
+  async isNeeded(call: ToolCall<unknown>, isRequired: boolean, agent: object): Promise<boolean> {
     const approval = { isRequired, isNew: !this.#waiting.has(call.id), isResumed: this.#waiting.has(call.id) };
     const mustWait = await this.run.mustWait(call, { signal: this.signal, approval });
-    if (mustWait) this.#waiting.add(call.id);
+    if (mustWait) this.#waiting.set(call.id, agent);
+    else this.#waiting.delete(call.id);
     return mustWait;
   }
 
@@ -81,9 +83,10 @@ export class Interruptions {
   }
 
   async resume(interruptions: RunToolApprovalItem[], context: RunContext): Promise<void> {
+    this.#isResumed = true;
     this.noteCalls(interruptions.map(({ rawItem }) => rawItem as Item));
     for (const item of interruptions) {
-      this.#waiting.add(callOf(item).id);
+      this.#waiting.set(callOf(item).id, item.agent);
       await this.noteAnswer(item, answerTo(item, context), context);
     }
   }
@@ -96,7 +99,12 @@ export class Interruptions {
       this.#approved.delete(approved);
       return { id: approved.id, approval: { answer: true } };
     }
-    return {};
+    // It is too late to ask. But an agent that is a tool has kept its approval if it had to wait itself.
+    return { approval: { cannotAsk: true, isResumed: this.#isResumed } };
+  }
+
+  waitsIn(agents: ReadonlySet<object>): boolean {
+    return [...this.#waiting.values()].some((agent) => agents.has(agent));
   }
 
   /** At the end of a run, records the waits that the SDK has begun without asking the guard. */

@@ -7,6 +7,8 @@ import type { Interruptions } from './approvals.js';
 export interface Scope {
   run: GuardedRun;
   approvals: Interruptions;
+  /** Within a tool's call, the agents that have run inside it. */
+  innerAgents?: Set<object>;
   /** The names of the function tools that have been guarded. */
   toolNames: Set<string>;
   /** By the id of a stored response, the items after it that the provider does not have as they passed. */

@@ -1,5 +1,6 @@
 /** Guarded copies of an agent's tools and handoffs. Each looks for its run when it is called, since a run can be resumed. */
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import type { Agent, ApplyPatchTool, ComputerTool, FunctionTool, Handoff, ShellTool, Tool } from '@openai/agents';
 import * as sdk from '@openai/agents';
 import { isObject } from '../../record/json.js';
@@ -33,6 +34,25 @@ function mayAnswerWith({ toolUseBehavior: behavior }: AnyAgent, name: string): b
 const isFailure = (result: unknown): boolean =>
   typeof result === 'string' && result.startsWith('An error occurred while running the tool');
 
+/** An agent that is a tool gives an empty text while it waits for an approval. That is no result. */
+const INNER_WAIT = Symbol('an inner agent waits');
+
+/** A tool can also read its arguments from its call. The SDK knows that call by its identity, so it cannot be a copy. */
+async function withArguments(
+  call: { arguments: string } | undefined,
+  text: string,
+  work: () => Promise<unknown>,
+): Promise<unknown> {
+  if (!call || call.arguments === text) return work();
+  const original = call.arguments;
+  call.arguments = text;
+  try {
+    return await work();
+  } finally {
+    call.arguments = original;
+  }
+}
+
 function guardFunction(tool: FunctionTool, agent: AnyAgent): FunctionTool {
   const invoke: FunctionTool['invoke'] = async (context, input, details) => {
     const scope = scopes.getStore();
@@ -41,28 +61,31 @@ function guardFunction(tool: FunctionTool, agent: AnyAgent): FunctionTool {
     const { signal, toolCall } = details ?? {};
     const name = qualifiedName({ name: tool.name, namespace: toolCall?.namespace });
     const call = showCall(toolCall?.callId ?? randomUUID(), name, input);
-    const execute = (args: unknown): Promise<unknown> => {
-      if (args === call.args) return tool.invoke(context, input, details);
-      const text = JSON.stringify(args);
-      // The tool can also read its arguments from the call.
-      return tool.invoke(
-        context,
-        text,
-        toolCall ? copyWith(details ?? {}, { toolCall: { ...toolCall, arguments: text } }) : details,
-      );
+    const innerAgents = new Set<object>();
+    const execute = async (args: unknown): Promise<unknown> => {
+      const text = isDeepStrictEqual(args, call.args) ? input : JSON.stringify(args);
+      const invoking = (): Promise<unknown> => tool.invoke(context, text, details);
+      const result = await withArguments(toolCall, text, () => scopes.run({ ...scope, innerAgents }, invoking));
+      for (const inner of innerAgents) scope.innerAgents?.add(inner);
+      if (result === '' && approvals.waitsIn(innerAgents)) throw INNER_WAIT;
+      return result;
     };
-    const { approval } = approvals.take(call);
-    const result = await run.tool(call, execute, { signal, isFailure, approval }).catch((error) => {
-      if (isStop(error)) return error.message;
-      throw error;
-    });
+    const approval = { ...approvals.take(call).approval, isSuspension: (thrown: unknown) => thrown === INNER_WAIT };
+    let result: unknown;
+    try {
+      result = await run.tool(call, execute, { signal, isFailure, approval });
+    } catch (error) {
+      if (error === INNER_WAIT) return '';
+      if (!isStop(error)) throw error;
+      result = error.message;
+    }
     return mayAnswerWith(agent, name) || mayAnswerWith(agent, tool.name) ? run.output(result, signal) : result;
   };
   const needsApproval: FunctionTool['needsApproval'] = async (context, args, id) => {
     const isRequired = await tool.needsApproval(context, args, id);
     const approvals = scopes.getStore()?.approvals;
     const call = approvals?.functionCall(id);
-    return approvals && call ? approvals.isNeeded(call, isRequired) : isRequired;
+    return approvals && call ? approvals.isNeeded(call, isRequired, agent) : isRequired;
   };
   return copyWith(tool, {
     invoke,
@@ -88,11 +111,14 @@ function guardActions<Host extends object>(host: Host, name: string, methods: st
 }
 
 /** The members with which a shell or an editor asks a person. With `onApproval`, the application answers at once. */
-function guardActionApprovals({ name, needsApproval, onApproval }: ShellTool | ApplyPatchTool): object {
+function guardActionApprovals(
+  { name, needsApproval, onApproval }: ShellTool | ApplyPatchTool,
+  agent: AnyAgent,
+): object {
   const guarded: Pick<ShellTool, 'needsApproval' | 'onApproval'> = {
     async needsApproval(context, action, id = randomUUID()) {
       const isRequired = await needsApproval(context, action as never, id);
-      return scopes.getStore()?.approvals.isNeeded({ id, name, args: action }, isRequired) ?? isRequired;
+      return scopes.getStore()?.approvals.isNeeded({ id, name, args: action }, isRequired, agent) ?? isRequired;
     },
   };
   if (onApproval)
@@ -151,10 +177,10 @@ export function guardTool(tool: Tool, agent: AnyAgent): Tool {
   const { name } = tool;
   if (tool.type === 'function') return guardFunction(tool, agent);
   if (tool.type === 'shell' && tool.shell)
-    return copyWith(tool, { ...guardActionApprovals(tool), shell: guardActions(tool.shell, name, ['run']) });
+    return copyWith(tool, { ...guardActionApprovals(tool, agent), shell: guardActions(tool.shell, name, ['run']) });
   if (tool.type === 'apply_patch')
     return copyWith(tool, {
-      ...guardActionApprovals(tool),
+      ...guardActionApprovals(tool, agent),
       editor: guardActions(tool.editor, name, ['createFile', 'updateFile', 'deleteFile']),
     });
   if (tool.type !== 'computer') return tool;

@@ -1,20 +1,23 @@
 import { z } from 'zod';
 import { checkVerdict, isHostError, permits } from '../../intercept/checked-verdict.js';
 import { writtenOut } from '../../intercept/escalation.js';
+import { pointNamed } from '../../intercept/points.js';
+import { replaceAt } from '../../intercept/transform-path.js';
 import { allow, type Verdict } from '../../intercept/verdict.js';
+import type { Json } from '../../record/json.js';
 import { EXPIRED_REASON } from '../../record/outcome.js';
 import { ConfigError, parseConfig } from '../../support/config.js';
 import type { JournalError } from '../errors.js';
 import { type JournalKey, Keyring } from '../keyring.js';
 import {
   type Answer,
+  answered,
   isOverdue,
   isRequestId,
   type PendingApproval,
   rejection,
   rowKeyOf,
   type StoredRequest,
-  withoutPayloads,
 } from './request.js';
 import { RequestTable } from './request-table.js';
 import type { ApprovalStore } from './store.js';
@@ -62,6 +65,15 @@ function checkWaiting(id: string, request: StoredRequest | undefined): asserts r
   throw new ApprovalNotPending(id, 'settled', `is settled: ${how}`);
 }
 
+/** Throws `ConfigError` if the verdict is a transform of something that the approver was not shown. */
+function checkFits(verdict: Verdict, { context }: StoredRequest): void {
+  const { replacement } = checkVerdict(verdict);
+  if (!replacement || !context) return;
+  const isThere = replaceAt(context.target as Json, replacement.steps, null) !== undefined;
+  if (!isThere || !pointNamed(context.interception_point).allowsTransform)
+    throw new ConfigError("approve.verdict: the transform's path leads to no value of the request that can be changed");
+}
+
 /** Pasted ids come with spaces. Other text than one word may be a payload, so it is not quoted. */
 function checkedId(given: unknown): string {
   const id = String(given).trim().toLowerCase();
@@ -73,7 +85,7 @@ function checkedId(given: unknown): string {
   );
 }
 
-const pendingOf = ({ held: _, ...request }: StoredRequest): PendingApproval => request;
+const pendingOf = ({ held: _, heldIfRefused: __, ...request }: StoredRequest): PendingApproval => request;
 
 /** The requests that runs wait for. Any process may list and answer them. A store's failure is a `JournalError`. */
 export class Approvals {
@@ -137,7 +149,8 @@ export class Approvals {
     await this.table.change(rowKeyOf(id), (current) => {
       checkWaiting(id, current);
       asked = pendingOf(current);
-      return { ...withoutPayloads(current), answer };
+      checkFits(answer.verdict, current);
+      return answered(current, answer);
     });
     return asked;
   }

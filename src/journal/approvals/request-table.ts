@@ -5,6 +5,7 @@ import { JournalError, journalError } from '../errors.js';
 import { type Keyring, needsKeys, type SealedText, type SeriesStart } from '../keyring.js';
 import {
   type Answer,
+  answered,
   EXPIRY,
   isOverdue,
   KEY_DIGITS,
@@ -79,7 +80,7 @@ export class RequestTable {
     return this.change(rowKeyOf(id), (current) => {
       if (current?.id !== id || current.answer || current.isSpent) return undefined;
       const first = isOverdue(current) ? EXPIRY : answer;
-      return first && { ...withoutPayloads(current), answer: first };
+      return first && answered(current, first);
     });
   }
 
@@ -91,7 +92,7 @@ export class RequestTable {
       if (!current || !isMine) return undefined;
       // An approver's transform has a value.
       const answer = current.answer && { ...current.answer, verdict: { ...current.answer.verdict, transform: null } };
-      return { ...withoutPayloads(current), answer, held: undefined, isSpent: true };
+      return { ...withoutPayloads(current), answer, held: undefined, heldIfRefused: undefined, isSpent: true };
     });
     return isMine;
   }

@@ -6,7 +6,6 @@ import type { AgentContext } from '../../intercept/context.js';
 import type { Escalation } from '../../intercept/escalation.js';
 import { headingOf } from '../../intercept/record.js';
 import { deny, type Verdict } from '../../intercept/verdict.js';
-import type { Json } from '../../record/json.js';
 import { EXPIRED_REASON } from '../../record/outcome.js';
 import { now } from '../../record/time.js';
 import type { InterceptionPoint } from '../../record/types.js';
@@ -40,7 +39,9 @@ export interface StoredRequest extends PendingApproval {
   /** The run has taken the answer, or no longer needs one. All that is left tells a late answer from a wrong id. */
   isSpent?: true;
   /** What the run needs to go on without asking its model or tool again. */
-  held?: Json;
+  held?: unknown;
+  /** Takes its place after a rejection or an expiry, which the run only has to record. */
+  heldIfRefused?: unknown;
 }
 
 export const EXPIRY: Answer = { verdict: deny(EXPIRED_REASON) };
@@ -78,4 +79,10 @@ export function requestOf(escalation: Escalation, id: string, expiresAt: string)
 
 export function withoutPayloads<Request extends PendingApproval>(request: Request): Request {
   return { ...request, verdict: undefined, context: undefined };
+}
+
+/** All that the request still needs once it has this answer. */
+export function answered(request: StoredRequest, answer: Answer): StoredRequest {
+  const held = answer.verdict.decision === 'deny' ? request.heldIfRefused : request.held;
+  return { ...withoutPayloads(request), answer, held, heldIfRefused: undefined };
 }

@@ -33,7 +33,10 @@ class SqliteStore implements ApprovalStore {
 
   async replace(key: string, expected: string | undefined, { text, waitsUntil, keptUntil }: Row): Promise<boolean> {
     const values = [text, waitsUntil ?? null, keptUntil, key];
-    return (expected === undefined ? this.#write(INSERT, values) : this.#write(UPDATE, [...values, expected])) > 0;
+    if (expected === undefined) return this.#write(INSERT, values) > 0;
+    const isWritten = this.#write(UPDATE, [...values, expected]) > 0;
+    if (isWritten) this.#emptyLog();
+    return isWritten;
   }
 
   async unanswered(): Promise<{ key: string; text: string }[]> {
@@ -44,6 +47,19 @@ class SqliteStore implements ApprovalStore {
 
   async prune(now: number): Promise<void> {
     this.#write(`DELETE FROM ${TABLE} WHERE kept_until < ?`, [now]);
+  }
+
+  /** The write-ahead log still has the row's earlier texts. This waits for no other connection, and may then do nothing. */
+  #emptyLog(): void {
+    const { connection } = this;
+    const [timeoutMs] = column(connection, 'timeout', 'PRAGMA busy_timeout');
+    try {
+      connection.exec('PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)');
+    } catch {
+      // The change itself is durable, and a later one tries again.
+    } finally {
+      connection.exec(`PRAGMA busy_timeout = ${Number(timeoutMs)}`);
+    }
   }
 
   /** Gives how many rows changed. */

@@ -2,7 +2,7 @@
 import type { AgentContextBuilder } from '../../intercept/builder.js';
 import type { ToolCall } from '../../intercept/context.js';
 import { forLastWord } from '../../intercept/emission.js';
-import type { PausedEmission } from '../../intercept/escalation.js';
+import { ApprovalPending } from '../../intercept/errors.js';
 import { contentFree } from '../../intercept/host-error.js';
 import { JsonReader } from '../../intercept/plain-json.js';
 import { JournalError } from '../../journal/errors.js';
@@ -11,7 +11,7 @@ import { ignore, isError, messageOf, typeOf } from '../../support/errors.js';
 import type { SessionSpan } from '../../tracing/session-spans.js';
 import { InvalidMessage } from '../errors.js';
 import { isRefusal } from '../guard.js';
-import type { Stage } from '../stage.js';
+import type { PausedStep, Stage } from '../stage.js';
 import type { AgentTool } from './agent-tool.js';
 
 /** What the model is told. */
@@ -35,9 +35,9 @@ class AgentToolCall {
     private readonly action: string,
   ) {}
 
-  async resume(paused: PausedEmission): Promise<ToolResult> {
-    const content = await this.stage.pass<Json>(paused, { action: this.action, isAgentTool: true });
-    const { tool_result: result } = paused.context;
+  async resume(held: PausedStep): Promise<ToolResult> {
+    const content = await this.stage.pass<Json>(held, { action: this.action, isAgentTool: true });
+    const { tool_result: result } = held.paused.context;
     return isObject(result) && result.is_error ? failure(content) : { content };
   }
 
@@ -56,14 +56,17 @@ class AgentToolCall {
     try {
       result = await this.#execute((await stage.decode(this.tool.input, args)).payload, span);
     } catch (error) {
+      if (isError(error, ApprovalPending)) throw error;
       const lastWord = forLastWord(stage.run.budget.signal);
       await stage.pass(after(failure({ error: typeOf(error) })), { ...emission, lastWord }).catch(ignore);
       throw error;
     }
-    return { ...result, content: await stage.pass(after(result), emission) };
+    // The call has finished. If the run stops now, its result may still be judged and journaled.
+    const signal = stage.run.budget.graceSignal;
+    return { ...result, content: await stage.pass(after(result), { ...emission, signal }) };
   }
 
-  /** Rejects only if the run has stopped. */
+  /** Rejects only if the run has stopped, or if the tool runs a session of its own that waits. */
   async #execute(args: unknown, span: SessionSpan): Promise<ToolResult> {
     const { stage, tool } = this;
     const { observers, budget } = stage.run;
@@ -76,6 +79,7 @@ class AgentToolCall {
       observers.tell({ type: 'tool.returned', ...about });
       return asResult(value);
     } catch (error) {
+      if (isError(error, ApprovalPending)) throw error;
       observers.tell({ type: 'tool.failed', ...about, error: typeOf(error) });
       if (budget.signal.aborted || isError(error, JournalError)) throw error;
       span.fail(error);
@@ -93,12 +97,13 @@ async function resultOf(
   const tool = tools.get(call.name);
   if (!tool) return failure(`there is no such tool. The tools are: ${[...tools.keys()].join(', ')}`);
   const toolCall = new AgentToolCall(stage, tool, call, action);
-  const paused = stage.takeHeld(action, 'post_tool_call')?.paused;
+  const paused = stage.takeHeld(action, 'post_tool_call');
   try {
     return await (paused ? toolCall.resume(paused) : stage.span.tool(tool.name).around((span) => toolCall.run(span)));
   } catch (error) {
-    // Another call's failure is the reason of a run that has stopped.
-    stage.run.budget.signal.throwIfAborted();
+    // Another call's failure may be the reason of a run that has stopped.
+    const { signal } = stage.run.budget;
+    if (signal.aborted && error === signal.reason) throw error;
     if (isRefusal(error)) return failure(error.message);
     if (isError(error, InvalidMessage)) return failure(`the arguments are invalid.\n${error.details()}`);
     throw error;
