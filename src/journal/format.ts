@@ -129,9 +129,9 @@ export const damagedLine = (place: string, line: number): JournalError =>
 /** Throws `JournalError` unless this is the first line of a journal that we can read. */
 export function checkFormat(first: unknown, text: string, place: string): asserts first is Record<string, unknown> {
   if (!isObject(first) || first.format !== FORMAT) {
-    const hint = /^[{[]$/.test(text)
-      ? ', or it has been pretty-printed: it needs one entry a line'
-      : ', or its first line is damaged';
+    let hint = ', or its first line is damaged';
+    if (/^[{[]$/.test(text)) hint = ', or it has been pretty-printed: it needs one entry a line';
+    if (text.includes('}\r{')) hint = ', or its lines end in CR alone: it needs LF or CRLF';
     throw new JournalError(`${place} is no verdictlog journal${hint}`);
   }
   if (Number(first.version) > VERSION) {

@@ -23,6 +23,8 @@ const PADDING = { afterLines: 32, longestLine: 4096, bytes: Buffer.alloc(64 * 10
 
 /** An append that never finished leaves a line with no end or, after a power cut, one that still starts with padding. */
 function isTorn(text: string, isEnded: boolean, isFirst: boolean): boolean {
+  // No line has a CR inside, so that is several lines, with line ends that an editor has changed.
+  if (/\r[^\r]/.test(text)) return false;
   if ((isEnded && !text.startsWith(' ')) || parseJson(text.trim()) !== undefined) return false;
   return (
     !isFirst ||

@@ -159,3 +159,20 @@ test('a later rejection is not put down to an earlier approver', async () => {
   await emitter.emitUnchecked(toolCall());
   expect([emitter.sunk[0].record.resolved_by, emitter.sunk[0].facts.approver]).toEqual(['rejection', undefined]);
 });
+
+test("with a memory of the host's, a granted approval is not asked for again", async () => {
+  const grants = new Map();
+  const approvals = {
+    recall: (question) => grants.get(JSON.stringify(question)),
+    remember: async (question, grant) => void grants.set(JSON.stringify(question), grant),
+  };
+  let asked = 0;
+  const resolve = ({ context_identity }) => {
+    asked++;
+    return { outcome: 'approve', context_identity, verdict: transform('$target.ssn', 'hidden'), approver: 'u-17' };
+  };
+  const emitter = emitterWith([() => escalate()], { resolver: { resolve } });
+  const targets = [];
+  for (const ssn of ['a', 'a', 'b']) targets.push((await emitter.emit(toolCall({ ssn }), { approvals })).target.ssn);
+  expect([asked, targets, emitter.sunk[1].facts.approver]).toEqual([2, ['hidden', 'hidden', 'hidden'], 'u-17']);
+});

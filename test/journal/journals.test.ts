@@ -100,6 +100,7 @@ describe('JsonlJournal', () => {
           .join('\n'),
       'pretty-printed',
     ],
+    ['CR as the line end', (text) => text.replaceAll('\n', '\r'), 'its lines end in CR alone'],
     [
       'a newer format',
       (text) => text.replace('"version":2', '"version":3'),
