@@ -21,5 +21,6 @@ for line in sys.stdin.buffer:
         print(error.json_path, error.message)
     for name in {"action", "disposition"} & event.keys():
         captions = ocsf["classes"]["api_activity"]["attributes"][f"{name}_id"]["enum"]
-        if event[name] != captions[str(event[f"{name}_id"])]["caption"]:
+        # With 99, "Other", OCSF leaves the caption to the source.
+        if event[f"{name}_id"] != 99 and event[name] != captions[str(event[f"{name}_id"])]["caption"]:
             print(name, "has another caption")

@@ -37,7 +37,6 @@ const SDK_3 = { node: () => installed('node-24'), packages: 'api@1.10 sdk-node@0
 
 test.each([
   ['a git URL', 2, SDK_2],
-  ['the tarball', 2, SDK_2],
   ['the tarball', 3, SDK_3],
 ])('from %s, and then beside SDK %d, the demo and the README work', { timeout: 400_000 }, async (source, _, sdk) => {
   const backend = await otlpServer();
@@ -62,12 +61,14 @@ test.each([
   const loaded = await shell('node loaded.cjs');
   expect(loaded).toMatch(/verdictlog\/dist\/src\/intercept\/emitter/);
   expect(loaded).not.toMatch(
-    /node_modules\/(kafkajs|better-sqlite3|commander|yaml|pino|ai|langchain|re2js)\/|src\/(cli|adapters|kafka)\//,
+    /node_modules\/(kafkajs|better-sqlite3|pg|commander|yaml|pino|ai|langchain|re2js)\/|src\/(cli|adapters|kafka)\//,
   );
 
   // The override is the one of docs/limits.md.
   const packages = sdk.packages.replace(/\S+/g, '@opentelemetry/$&');
   await shell('rm -r node_modules package-lock.json');
+  // An install from git builds the package, which takes minutes. The second one adds nothing to the first.
+  await shell(`npm pkg set 'dependencies.verdictlog=file:${sources['the tarball']}'`);
   await shell(`npm pkg set 'dependencies.@opentelemetry/api=${/api@(\S+)/.exec(packages)[1]}'`);
   if (sdk === SDK_3) await shell("npm pkg set 'overrides.@opentelemetry/api=$@opentelemetry/api'");
   expect(await shell(`npm install ${packages.replace(/^\S+/, '')} typescript@6 @types/node@20`)).not.toContain(

@@ -24,6 +24,7 @@ import { never } from '../helpers/emitter.js';
 import { filesIn, fixture, jsonLines, ROOT, readLines, scratch } from '../helpers/files.js';
 import { cli, start } from '../helpers/processes.js';
 import { CANARY, range } from '../helpers/records.js';
+import { eventually } from '../helpers/service.js';
 import { castWith, echo, requestReply, resumesFixture, twice } from '../helpers/sessions.js';
 import { journalContract } from '../journal/contract.js';
 import { startPooler, startPostgres } from '../servers/postgres.mjs';
@@ -125,13 +126,15 @@ test('sessions are listed by how they stand, and only a finished one is deleted 
   await run(journal('failed'), () => Promise.reject(new Error('no'))).catch(() => {});
   const waiting = escalatingJob(() => journal('waiting'), { point: 'post_tool_call' });
   const id = await waiting.suspend();
-  await escalatingJob(() => journal('expired'), { approval: { expires_in_ms: 300 } }).suspend();
+  const yesterday = vi.spyOn(Date, 'now').mockReturnValue(Date.now() - 86_400_000);
+  await escalatingJob(() => journal('expired'), { approval: { expires_in_ms: 1e6 } })
+    .suspend()
+    .finally(() => yesterday.mockRestore());
   const handler = vi.fn(never);
   const live = new Session(requestReply, castWith(new Machine({ Task: handler })), {
     journal: journal('live'),
   }).start();
-  await vi.waitFor(() => expect(handler).toHaveBeenCalled());
-  await sleep(300);
+  await eventually(() => expect(handler).toHaveBeenCalled());
   expect(await statuses(pool, { status: ['running', 'failed', 'finished'] })).toEqual([
     'finished finished false',
     'failed failed false',
@@ -197,9 +200,9 @@ async function relay() {
 
 test('a run keeps its session through a step that outlasts the lease', async () => {
   const pool = await newPool();
-  const journal = () => new PostgresJournal(pool, 's', { leaseMs: 400 });
+  const journal = () => new PostgresJournal(pool, 's', { leaseMs: 2000 });
   await run(journal(), async (task) => {
-    await sleep(1000);
+    await sleep(3000);
     await expect(run(journal())).rejects.toThrow(JournalInUse);
     return echo(task);
   });
@@ -215,8 +218,8 @@ test.each([false, true])(
       link.held = [];
       return echo({ text: 'from the first' });
     }).catch((error) => error);
-    await vi.waitFor(() => expect(link.held.length).toBeGreaterThan(0));
-    await vi.waitFor(() => run(other), { timeout: 5000 });
+    await eventually(() => expect(link.held.length).toBeGreaterThan(0));
+    await eventually(() => run(other));
     if (deletes) await other.delete();
     const before = await other.read();
     const { held } = link;

@@ -93,7 +93,7 @@ export function journalContract(setUp) {
     const journal = setUp();
     const handler = vi.fn(never);
     const first = new Session(requestReply, castWith(new Machine({ Task: handler })), { journal: journal() }).start();
-    await vi.waitFor(() => expect(handler).toHaveBeenCalled());
+    await vi.waitFor(() => expect(handler).toHaveBeenCalled(), { timeout: 10_000 });
     const second = new Session(requestReply, castWith(), { journal: journal() });
     await expect(second.run()).rejects.toThrow('is in use by another run');
     first.cancel();

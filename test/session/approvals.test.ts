@@ -415,8 +415,10 @@ test('tidy removes what an expired request showed, and at last the request', asy
 test('sessions escalate and exit, the command answers, another process resumes them, and the trail tells who decided', async () => {
   const cwd = scratch();
   mkdirSync(join(cwd, 'runs'));
+  const env = {};
   const work = () =>
-    script(`
+    script(
+      `
       import { requireApproval } from 'verdictlog/policies';
       import { z } from 'zod';
       process.chdir(${JSON.stringify(cwd)});
@@ -424,14 +426,18 @@ test('sessions escalate and exit, the command answers, another process resumes t
       const [Refund, Done] = [message('Refund', z.object({ note: z.string() })), message('Done')];
       const audit = await openPipeline({ watch: { wholeSessions: true, lateMs: 1 } });
       for (const id of ['approved', 'rejected', 'expired']) {
-        const emitter = new InterceptionEmitter({ sink: audit.sink }).register(requireApproval(['B.Refund'], { expiresInMs: id === 'expired' ? 300 : 1e6 }));
+        const emitter = new InterceptionEmitter({ sink: audit.sink }).register(requireApproval(['B.Refund'], { expiresInMs: id === 'expired' ? 1e6 : 1e9 }));
         const cast = { A: new Script([Refund({ note: '${CANARY}\\u001b' })]), B: new Machine({ Refund: () => Done() }) };
         const session = new Session(new Protocol(send('A', 'B', Refund), send('B', 'A', Done)), cast, { id, emitter, journal: new JsonlJournal('runs/' + id) });
         console.log(await session.run().then(() => 'done', (error) => error.ids?.[0] ?? error.message));
       }
-      await audit.shutdown();`);
-  const command = (...args) => cli(args, { cwd });
+      await audit.shutdown();`,
+      { env },
+    );
+  const command = (...args) => cli(args, { cwd, env });
   const ids = (await work()).stdout.trim().split('\n');
+  writeFileSync(join(cwd, 'tomorrow.cjs'), 'const { now } = Date; Date.now = () => now() + 86_400_000;');
+  env.NODE_OPTIONS = `--require ${join(cwd, 'tomorrow.cjs')}`;
   const [hidden, shown] = [
     await command('approvals', 'runs'),
     await command('approvals', 'runs/approved', '--payloads', '--session', 'approved'),

@@ -62,7 +62,13 @@ export class Lease {
 
   /** Asks the database only if the lease may have run out, as after a pause. */
   confirm(): Promise<void> | void {
-    if (performance.now() >= this.#safeUntil) return this.#renew().then(() => this.confirm());
+    if (this.#isSafe) return;
+    // The first renewal may be one that was under way before the pause.
+    return this.#renew().then(() => (this.#isSafe ? undefined : this.#renew()));
+  }
+
+  get #isSafe(): boolean {
+    return performance.now() < this.#safeUntil;
   }
 
   append(number: number, line: string): Promise<void> {
