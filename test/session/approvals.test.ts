@@ -157,7 +157,10 @@ test('a wait is no failure for tracers, and run() names every id of parallel bra
     waiting.ids.length,
     done,
   ]).toEqual([true, true, 2, ['B']]);
-  expect(tracer.events.filter(({ type }) => /waiting|failed|ended/.test(type))).toMatchObject([
+  const signals = tracer.events.filter(({ type }) => /waiting|failed|ended/.test(type));
+  // Parallel branches signal in any order, and the ids are in the order of the branches.
+  const ofSteps = signals.slice(0, -1).toSorted((a, b) => a.position.localeCompare(b.position));
+  expect([...ofSteps, signals.at(-1)]).toMatchObject([
     ...waiting.ids.map((id) => ({ type: 'step.waiting', approvals: [id] })),
     { type: 'session.ended', outcome: 'waiting' },
   ]);
@@ -394,6 +397,15 @@ test('an answer must name its approver, and an approval must permit', async () =
   await expect(approvals.approve(id, { ...BY, verdict: deny() })).rejects.toThrow('give an allow or a transform');
   await expect(approvals.approve(`${CANARY} x`, BY)).rejects.toThrow('the approval (not shown) is unknown');
   expect((await approvals.approve(` ${id.toUpperCase()}\n`, BY)).id).toBe(id);
+});
+
+test('each store of a process is tidied, and not only the first of its kind', async () => {
+  for (const journal of [new MemoryJournal(), new MemoryJournal()]) {
+    const prune = vi.spyOn(journal.approvals.table.store, 'prune');
+    await escalatingJob(() => journal).suspend();
+    await escalatingJob(() => journal).suspend();
+    expect(prune).toHaveBeenCalledOnce();
+  }
 });
 
 test('tidy removes what an expired request showed, and at last the request', async () => {

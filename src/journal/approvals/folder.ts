@@ -23,6 +23,10 @@ class FolderStore implements ApprovalStore {
     this.#folder = resolve(parent, APPROVALS_FOLDER);
   }
 
+  get home(): string {
+    return this.#folder;
+  }
+
   async read(key: string): Promise<string | undefined> {
     return (await this.#row(key))?.text;
   }

@@ -4,6 +4,7 @@ import type { ApprovalStore, Row } from './store.js';
 class MemoryStore implements ApprovalStore {
   readonly place = 'the approvals in memory';
   readonly #rows = new Map<string, Row>();
+  readonly home = this.#rows;
 
   async read(key: string): Promise<string | undefined> {
     return this.#rows.get(key)?.text;

@@ -21,8 +21,9 @@ const KEPT_MS = 90 * 86_400_000;
 const TIDY_EVERY_MS = 3_600_000;
 const SALT_KEY = 'salt';
 
-/** When this process last tidied each place. */
-const tidied = new Map<string, number>();
+/** When this process last tidied each store, by its `home`. The second map lets a closed connection be collected. */
+const tidiedFolders = new Map<string, number>();
+const tidiedDatabases = new WeakMap<object, number>();
 
 /** The requests in a store. Each change is a compare-and-swap, so of two that race, one sees the other. */
 export class RequestTable {
@@ -118,9 +119,11 @@ export class RequestTable {
 
   /** A failure is left for the next time, since the caller's own request is stored. */
   async #tidyIfDue(): Promise<void> {
-    const { place } = this.store;
-    if (Date.now() < (tidied.get(place) ?? 0) + TIDY_EVERY_MS) return;
-    tidied.set(place, Date.now());
+    const { home } = this.store;
+    const lastTidied = typeof home === 'string' ? tidiedFolders.get(home) : tidiedDatabases.get(home);
+    if (Date.now() < (lastTidied ?? 0) + TIDY_EVERY_MS) return;
+    if (typeof home === 'string') tidiedFolders.set(home, Date.now());
+    else tidiedDatabases.set(home, Date.now());
     await this.tidy().catch(ignore);
   }
 

@@ -26,6 +26,10 @@ class SqliteStore implements ApprovalStore {
     private readonly options: SqliteOptions,
   ) {}
 
+  get home(): object {
+    return this.connection;
+  }
+
   async read(key: string): Promise<string | undefined> {
     if (!hasTable(this.connection, TABLE)) return undefined;
     return column(this.connection, 'entry', `SELECT entry FROM ${TABLE} WHERE key = ?`, key)[0] as string | undefined;

@@ -13,6 +13,8 @@ export interface Row {
 export interface ApprovalStore {
   /** Where it is, for messages. */
   readonly place: string;
+  /** The same for every store on the same rows: the folder's path, or the connection or the pool. */
+  readonly home: string | object;
   read(key: string): Promise<string | undefined>;
   /** Durably writes the row if the key still has the `expected` text, and gives whether it did. */
   replace(key: string, expected: string | undefined, row: Row): Promise<boolean>;

@@ -14,6 +14,10 @@ class PostgresStore implements ApprovalStore {
 
   constructor(private readonly database: Database) {}
 
+  get home(): object {
+    return this.database.pool;
+  }
+
   async read(key: string): Promise<string | undefined> {
     const [row] = await this.database.read<{ entry: string }>('SELECT entry FROM verdictlog_approvals WHERE key = $1', [
       key,

@@ -37,7 +37,7 @@ function withoutContent(error: unknown): Error {
 export class Database {
   /** Throws `ConfigError`. */
   constructor(
-    private readonly pool: PostgresPool,
+    readonly pool: PostgresPool,
     name: string,
   ) {
     // A client may be inside the caller's transaction, where nothing is durable.
