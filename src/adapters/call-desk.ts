@@ -181,6 +181,7 @@ export class CallDesk implements ApprovalDesk {
     open: StoredRequest | undefined,
   ): Promise<boolean | undefined> {
     const { ask, isSuspension } = this.approval;
+    // Here only `restoreGrant` sets `held`. It marks an answer that did not come through `ask`, which must not be called for it.
     if (!ask || open?.held) return undefined;
     try {
       this.#hasAsked = true;

@@ -104,8 +104,8 @@ async function perform(
 function endingAfter(error: unknown): RunEnding {
   const waitsFor = requestsLeftBy(error);
   if (waitsFor.length > 0) return { status: 'waiting', waitsFor };
-  const isPassing = isError(error, Cancelled) || isError(error, JournalError) || isError(error, AuditUnavailable);
-  return { status: isPassing ? 'unfinished' : 'failed', waitsFor: [] };
+  const isTemporary = isError(error, Cancelled) || isError(error, JournalError) || isError(error, AuditUnavailable);
+  return { status: isTemporary ? 'unfinished' : 'failed', waitsFor: [] };
 }
 
 /** One run of a session. When it settles, the journal is free for the next. */

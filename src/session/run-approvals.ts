@@ -122,7 +122,7 @@ export class RunApprovals {
       if (id && verdict.transform) await this.#journal(step, { position, content, id });
   }
 
-  /** The earlier requests about this very action whose answers have yet to count, which they do also if no policy asks any more. */
+  /** The earlier requests about this action whose answers have not been used. They count even if no policy asks any more. */
   outstanding(subjects: JsonObject[], at: Occasion, { resumedId, consulted }: Attempt): RequestEntry[] {
     const step = this.#steps.get(at.position);
     if (!step?.requests.length) return [];
@@ -134,7 +134,10 @@ export class RunApprovals {
     );
   }
 
-  /** Of the request that answers this escalation: the same question, the same policy's, or any that was refused. Else a new one's. */
+  /**
+   * The content hash under which to look for this escalation's answer. An earlier request about the action serves if it has
+   * the same question, or the same policy and reason, or was refused. Otherwise this is the hash for a new request.
+   */
   async #contentFor(escalation: Escalation, at: Occasion, step: OpenStep, attempt: Attempt): Promise<string> {
     const own = hashOf(escalation.question, at);
     const earlier = this.outstanding([escalation.subject], at, attempt);
@@ -222,7 +225,7 @@ export class RunApprovals {
     return escalation.askResolver(id, answered.signal).finally(() => clearInterval(timer));
   }
 
-  /** A refusal that `stands` is not asked about again. A resolver's own is, as any other deny is judged again. */
+  /** With no answer, the request is withdrawn. A refusal that `stands` also holds in later runs; a resolver's own does not. */
   async #journal(
     step: OpenStep,
     about: { position: string; content: string; id: string },

@@ -162,8 +162,8 @@ export class Walk {
     observers.tell({ type: 'step.failed', ...place, error: typeOf(error) });
     if (error === budget.signal.reason) return;
     if (isError(error, InvalidMessage)) error.message = `step ${place.position}, by ${place.from}: ${error.message}`;
-    // What the step holds would only fail again.
     if (!isError(error, InvalidMessage) && !isRefusal(error)) return;
+    // What the step holds would only fail again.
     await approvals?.revokeTransforms(place.position);
     await approvals?.release(place.position);
   }

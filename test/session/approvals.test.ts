@@ -26,6 +26,7 @@ import {
   transform,
 } from '../../src/index.js';
 import { redact } from '../../src/policies/index.js';
+import { INTERCEPTION_POINTS } from '../../src/record/types.js';
 import { approvalTrail, escalatingAt, escalatingJob } from '../helpers/approvals.js';
 import { emitterOf, emitterWith, never, throwing } from '../helpers/emitter.js';
 import { allText, filesIn, jsonLines, scratch } from '../helpers/files.js';
@@ -33,15 +34,7 @@ import { cli, script } from '../helpers/processes.js';
 import { CANARY } from '../helpers/records.js';
 import { anyOutline, castWith, echo, jobFor, Result, requestReply, Task, texts } from '../helpers/sessions.js';
 
-const POINTS = [
-  'agent_startup',
-  'input',
-  'pre_model_call',
-  'post_model_call',
-  'pre_tool_call',
-  'post_tool_call',
-  'output',
-];
+const POINTS = INTERCEPTION_POINTS.filter((point) => point !== 'agent_shutdown');
 const CHAIN = new Protocol(
   send('Person', 'Model', Task),
   send('Model', 'Service', Task),

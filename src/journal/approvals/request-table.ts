@@ -1,4 +1,5 @@
-import { createHmac, randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
+import { hmacWith } from '../../record/hmac.js';
 import { isObject, parseJson } from '../../record/json.js';
 import { ignore } from '../../support/errors.js';
 import { JournalError, journalError } from '../errors.js';
@@ -42,7 +43,7 @@ export class RequestTable {
       const row = { text: randomBytes(32).toString('hex'), keptUntil: Number.MAX_SAFE_INTEGER };
       if (this.#salt === undefined) await this.#use('write to', (store) => store.replace(SALT_KEY, undefined, row));
     }
-    return createHmac('sha256', this.#salt).update(content).digest('hex').slice(0, KEY_DIGITS);
+    return hmacWith(this.#salt)(content).slice(0, KEY_DIGITS);
   }
 
   /** Changes nothing. */
