@@ -5,7 +5,8 @@ import { requestWith } from './service.js';
 
 /**
  * Sends to a service over both protocols, in small requests and in some that suit a thread. The function that it gives
- * stops that, and gives the sequence numbers that were acknowledged.
+ * stops that, and gives the sequence numbers that were acknowledged. It first waits until there are `atLeast` of them,
+ * which takes longer on a slow machine.
  */
 export function load({ post, grpcEndpoint }) {
   const call = grpcClient(grpcEndpoint, {
@@ -24,7 +25,8 @@ export function load({ post, grpcEndpoint }) {
       else await sleep(20);
     }
   });
-  return async () => {
+  return async (atLeast = 0) => {
+    while (acknowledged.length < atLeast) await sleep(20);
     isOver = true;
     await Promise.all(clients);
     return acknowledged;

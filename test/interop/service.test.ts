@@ -87,7 +87,6 @@ test('with a client authority, only a client that shows a certificate gets in', 
 });
 
 async function expectStored(topic, acknowledged) {
-  expect(acknowledged.length).toBeGreaterThan(500);
   const stored = new Set(sequences(await entriesIn(kafka, topic)));
   expect(acknowledged.filter((sequence) => !stored.has(sequence))).toEqual([]);
 }
@@ -102,7 +101,7 @@ test('100 SIGKILLs at random moments under load lose no acknowledged record', { 
     await running.kill();
     running = await runService(cwd);
   }
-  const acknowledged = await stopLoad();
+  const acknowledged = await stopLoad(500);
   await running.stop();
   await expectStored(topic, acknowledged);
 });
@@ -114,7 +113,7 @@ test('with Kafka down from its start, it acknowledges, stays ready, and delivers
   const { metric, get } = running;
   const stopLoad = load(running);
   await eventually(async () => expect(await metric('export_failures_total')).toBeGreaterThan(2), 60_000);
-  const acknowledged = await stopLoad();
+  const acknowledged = await stopLoad(500);
   expect([(await get('/readyz')).status, await metric('backlog')]).toEqual([200, acknowledged.length]);
   await kafka.start();
   await eventually(async () => expect(await metric('backlog')).toBe(0), 90_000);
