@@ -1,4 +1,4 @@
-import { Worker } from 'node:worker_threads';
+import type { Worker } from 'node:worker_threads';
 import type { Batch, ExportContext, Exporter, ExporterHost, Refusal } from '../src/pipeline/contracts.js';
 import { encodedEntries, untouchedBytes } from '../src/pipeline/delivery/exported-batch.js';
 import { withIds } from '../src/pipeline/delivery/refusals.js';
@@ -6,6 +6,7 @@ import { Channel } from '../src/support/channel.js';
 import { unlessAborted } from '../src/support/deadline.js';
 import { messageOf } from '../src/support/errors.js';
 import type { PostedBatch, ThreadRequest } from './serve-exports.js';
+import { startThread } from './start-thread.js';
 
 interface ThreadOptions extends Pick<Exporter, 'takesSpans' | 'takesNotices' | 'batchBytes'> {
   /**
@@ -70,18 +71,7 @@ export class ThreadExporter implements Exporter {
   }
 
   #spawn(): { worker: Worker; channel: Channel<PostedBatch, readonly Refusal[]> } {
-    const worker = new Worker(this.options.script, {
-      eval: true,
-      workerData: this.options.config,
-      // Its garbage is mostly small buffers, whose memory only a collection frees.
-      resourceLimits: { maxYoungGenerationSizeMb: 12 },
-      // The application's preloaded modules must not start a second time. kafkajs sets timers that newer Nodes warn of.
-      execArgv: ['--no-warnings'],
-      env: { ...process.env, NODE_OPTIONS: '' },
-      // Otherwise Node pipes them to the process's own, and then a failed write there ends the process.
-      stdout: true,
-      stderr: true,
-    });
+    const worker = startThread(this.options.script, this.options.config);
     const channel = new Channel<PostedBatch, readonly Refusal[]>(worker, (request: ThreadRequest) =>
       request ? this.#host?.log('warn', request.warning) : this.options.answer?.(),
     );

@@ -74,5 +74,6 @@ writeModule('src/formats/schemas.generated.ts', {
   NOTICE_HISTORY: historyOf('notice'),
 });
 writeModule('src/cli/version.generated.ts', { VERSION: JSON.parse(read('package.json')).version });
-const embedded = [...(await embedThread('kafka')), ...(await embedThread('otlp')), ...copyLockAddon()];
+const embedded = copyLockAddon();
+for (const exporter of ['archive', 'kafka', 'otlp']) embedded.push(...(await embedThread(exporter)));
 writeFileSync('dist/THIRD-PARTY-LICENCES.txt', licencesOf(embedded).join('\n\n'));

@@ -4,9 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { archiveExporter } from '../exporters/archive/index.js';
-import { Archive } from '../src/archive/archive.js';
-import { readPublicKey } from '../src/archive/keys.js';
-import { dueSegments } from '../src/archive/retention.js';
+import { readPublicKey } from '../src/archive/format/keys.js';
 import { ENTRY } from '../src/formats/avro.js';
 import { NOTICE } from '../src/formats/avro-notice.js';
 import { packJson, unpackJson } from '../src/formats/encoded-batch.js';
@@ -134,7 +132,7 @@ test('an archive of format 1 with other spellings of time verifies by its own ru
   expect(sequences(jsonLines((await run('query archive --until 2026-03-02 --format jsonl')).stdout))).toEqual([0, 1]);
   expect((await run('report archive --until 2026-03-02')).stdout).toContain('2026-03-01 09:00:00');
   // Its hold covers the day on which the entries arrived.
-  expect(await dueSegments(Archive.load(join(cwd, 'archive')), '0s')).toMatchObject([{ heldBy: 1 }]);
+  expect((await run('retain archive --older-than 0s')).stdout).toMatch(/^Kept by hold 1:/);
 });
 
 test('schemas/history ends with the schemas that this release writes', () => {

@@ -1,6 +1,7 @@
 import { isAbsolute, relative } from 'node:path';
 import { z } from 'zod';
-import { periodSchema } from '../../src/archive/period.js';
+import { periodSchema } from '../../src/archive/format/period.js';
+import { LOCK_SETTINGS } from '../../src/archive/storage/open.js';
 import { connectionSchema, topicSchema } from '../../src/kafka/config.js';
 import { milliseconds } from '../../src/support/config.js';
 
@@ -13,7 +14,12 @@ export function isInside(folder: string, other: string): boolean {
 
 export const archiveSchema = z
   .strictObject({
-    directory: path,
+    directory: path.optional(),
+    url: z
+      .string()
+      .regex(/^s3:\/\/[a-z0-9][a-z0-9._-]+(\/|$)/, 'give S3 as s3://BUCKET/PREFIX')
+      .optional(),
+    objectLock: z.enum(LOCK_SETTINGS).optional(),
     key: path.optional(),
     /** The key that `key` replaces. It is needed for one start. */
     previousKey: path.optional(),
@@ -23,9 +29,13 @@ export const archiveSchema = z
       .max(2 ** 30)
       .default(64 * 2 ** 20),
     segmentAgeMs: z.int().positive().default(86_400_000),
+    /** How long an entry may wait in the spool for others. */
+    batchAgeMs: milliseconds.optional(),
     /** If absent, an archive keeps the one that it has. */
     minimumRetention: periodSchema.optional(),
     retention: periodSchema.optional(),
+    /** By the fact `tenant`, the periods that stand in for `retention`. */
+    tenantRetention: z.record(z.string().min(1), periodSchema).optional(),
     publish: z
       .strictObject({ directory: path.optional(), kafka: connectionSchema.extend({ topic: topicSchema }).optional() })
       .refine(({ directory, kafka }) => directory ?? kafka, 'give a directory, or kafka')
@@ -34,7 +44,21 @@ export const archiveSchema = z
     intervalMs: milliseconds.default(60_000),
   })
   .refine(
-    ({ directory, key, publish }) => ![key, publish?.directory].some((other) => other && isInside(directory, other)),
+    ({ directory, url }) => (directory === undefined) !== (url === undefined),
+    'give a directory or a url, and not both',
+  )
+  .refine(({ directory }) => !directory?.startsWith('s3:'), 'give S3 as `url`, not as `directory`')
+  .refine(
+    ({ url, objectLock }) => url === undefined || objectLock !== undefined,
+    'with a url, give objectLock: compliance, governance or off. It has no default, since compliance cannot be undone',
+  )
+  .refine(
+    ({ url, objectLock = 'off' }) => url !== undefined || objectLock === 'off',
+    'objectLock needs a url: a folder has no locks',
+  )
+  .refine(
+    ({ directory, key, publish }) =>
+      ![key, publish?.directory].some((other) => directory && other && isInside(directory, other)),
     'the key and the published checkpoints must lie outside the archive folder',
   );
 

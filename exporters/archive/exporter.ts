@@ -1,84 +1,102 @@
-import { join, resolve } from 'node:path';
-import { Appender } from '../../src/archive/appender.js';
-import { Archive, DEFAULT_POLICY } from '../../src/archive/archive.js';
-import type { Policy } from '../../src/archive/checkpoint.js';
-import type { SigningKey } from '../../src/archive/keys.js';
-import { checkLeftovers } from '../../src/archive/leftovers.js';
-import { checkPeriod, deleteDue } from '../../src/archive/retention.js';
-import { Store } from '../../src/archive/store.js';
-import type { Batch, ExportContext, Exporter, ExporterHost } from '../../src/pipeline/contracts.js';
+import { Damage } from '../../src/archive/format/damage.js';
+import { RolledBack } from '../../src/archive/reader/load.js';
+import { progressOf } from '../../src/archive/state/state.js';
+import { FolderStorage } from '../../src/archive/storage/folder.js';
+import { openStorage } from '../../src/archive/storage/open.js';
+import { Appender } from '../../src/archive/writer/appender.js';
+import { withReservedSpace } from '../../src/archive/writer/retention.js';
+import type { Batch, ExportContext, Exporter, ExporterHost, Offsets } from '../../src/pipeline/contracts.js';
 import { encodedEntries } from '../../src/pipeline/delivery/exported-batch.js';
 import { ConfigError } from '../../src/support/config.js';
+import { within } from '../../src/support/deadline.js';
 import { ignore, messageOf } from '../../src/support/errors.js';
-import { makeDirectory } from '../../src/support/files.js';
-import { tryLock, type Unlock } from '../../src/support/locks.js';
+import { Chores } from './chores.js';
 import type { ArchiveConfig } from './config.js';
-import { checkNotBehind, publishToFolder, publishToKafka } from './publish.js';
-import { keysFor } from './signer.js';
+import { applyConfig, type Connection, connect, type Surroundings } from './connect.js';
+import { DigestThread } from './digest-thread.js';
+import { Publisher } from './publisher.js';
 
-/** Segments that are due and held are searched anew each time, so deletion runs less often than the other chores. */
-const INTERVALS_BETWEEN_DELETIONS = 60;
+/** In a folder a batch only lengthens some files. On S3 it costs three objects, so it is larger and waits longer. */
+const BATCH = {
+  folder: { bytes: 2 * 2 ** 20, ageMs: undefined },
+  s3: { bytes: 16 * 2 ** 20, ageMs: 60_000 },
+} as const;
+/** A store that takes longer to answer does not hold up the application's start. */
+const START_TIMEOUT_MS = 20_000;
+
+interface Connected {
+  connection: Connection;
+  appender: Appender;
+  chores: Chores;
+  isConfigApplied: boolean;
+}
 
 interface Opened {
-  store: Store;
-  appender: Appender;
-  host: ExporterHost;
-  policy: Policy;
-  nextKey: SigningKey | undefined;
-  unlock: Unlock;
+  surroundings: Surroundings;
   timer: NodeJS.Timeout;
+  connecting?: Promise<Connected> | undefined;
+  connected?: Connected;
+  round?: Promise<void> | undefined;
 }
 
 export class ArchiveExporter implements Exporter {
+  readonly batchBytes: number;
+  readonly batchAgeMs: number | undefined;
+  readonly #thread = new DigestThread();
   #opened: Opened | undefined;
-  #chores: Promise<void> | undefined;
-  #rounds = 0;
-  /** By place, the last checkpoint that it has. */
-  readonly #published = new Map<string, string>();
 
   constructor(
     readonly id: string,
     private readonly config: ArchiveConfig,
-  ) {}
-
-  async open(host: ExporterHost): Promise<void> {
-    const directory = resolve(this.config.directory);
-    await makeDirectory(directory, 0o750);
-    const unlock = tryLock(join(directory, 'writer.lock'));
-    if (!unlock) throw new ConfigError(`the archive ${directory} has a writer already, and takes only one`);
-    try {
-      const archive = Archive.exists(directory) ? Archive.load(directory) : undefined;
-      const keys = await keysFor(this.id, this.config, host, archive?.keys.at(-1));
-      const stored = archive?.policy ?? DEFAULT_POLICY;
-      const policy = {
-        minimum: this.config.minimumRetention ?? stored.minimum,
-        retention: this.config.retention ?? null,
-      };
-      if (policy.retention) checkPeriod(policy.retention, policy.minimum);
-      if (this.config.publish?.directory) checkNotBehind(this.config.publish.directory, archive);
-      const unsigned = archive ? checkLeftovers(archive) : [];
-      if (unsigned.length > 0) host.log('warn', `discards what an interrupted change left: ${unsigned.join(', ')}`);
-      if (!archive)
-        host.log(
-          'info',
-          `begins a new archive in ${directory}. For what a kafka receiver has read before, give it a new groupId`,
-        );
-      const store = new Store(directory, keys, policy);
-      const timer = setInterval(() => this.#startChores(), this.config.intervalMs).unref();
-      this.#opened = { store, appender: new Appender(store), host, policy, nextKey: keys[1], unlock, timer };
-    } catch (error) {
-      unlock();
-      throw error;
-    }
-    this.#startChores();
+  ) {
+    const batch = config.url ? BATCH.s3 : BATCH.folder;
+    this.batchBytes = batch.bytes;
+    this.batchAgeMs = config.batchAgeMs ?? batch.ageMs;
   }
 
-  async export(batch: Batch, { signal, position }: ExportContext): Promise<void> {
+  /** It refuses the start on a wrong setting or a damaged archive, and not because a store is down or a volume full. */
+  async open(host: ExporterHost): Promise<void> {
+    const { id, config } = this;
+    const storage = await openStorage(config.url ?? (config.directory as string), config.objectLock ?? 'off');
+    if (storage instanceof FolderStorage) await storage.makeFolder();
+    const publisher = new Publisher(config.publish ?? {}, storage.location, host.directory);
+    const timer = setInterval(() => this.#startRound(opened), config.intervalMs).unref();
+    const opened: Opened = { surroundings: { id, config, host, storage, publisher }, timer };
+    try {
+      await within(this.#connect(opened), START_TIMEOUT_MS);
+    } catch (error) {
+      if (error instanceof ConfigError || error instanceof Damage) {
+        clearInterval(timer);
+        storage.close();
+        throw error;
+      }
+      host.log('error', `cannot open its archive yet, and tries again: ${messageOf(error)}`);
+    }
+    this.#opened = opened;
+    if (opened.connected) this.#startRound(opened);
+  }
+
+  async export(batch: Batch, { signal, position, offsets }: ExportContext): Promise<void> {
     signal.throwIfAborted();
-    if (!this.#opened) await this.open({ directory: undefined, log: ignore });
-    const opened = this.#opened as Opened;
     const entries = encodedEntries(batch);
-    await this.#change(opened, (archive) => opened.appender.append(archive, entries, position));
+    const { appender, chores } = await this.#ready();
+    try {
+      await appender.append(
+        entries,
+        position,
+        [...(offsets ?? [])].map(([name, offset]) => [this.#ownName(name), offset]),
+      );
+    } catch (error) {
+      if (error instanceof RolledBack) await chores.remember();
+      throw error;
+    }
+    await chores.summarize();
+  }
+
+  async storedOffsets(names: readonly string[]): Promise<Offsets> {
+    const { writer } = (await this.#ready()).connection;
+    const stored = new Map(await writer.change(async () => progressOf(writer.archive.state).offsets));
+    return new Map(names.map((name) => [name, stored.get(this.#ownName(name)) ?? 0]));
   }
 
   async close(): Promise<void> {
@@ -86,59 +104,63 @@ export class ArchiveExporter implements Exporter {
     if (!opened) return;
     this.#opened = undefined;
     clearInterval(opened.timer);
-    await this.#chores;
-    await this.#attempt(opened, 'publish', () => this.#publish(opened));
-    opened.unlock();
+    // The pipeline does not wait long, so the last checkpoint does not wait for a round that is under way.
+    await Promise.all([opened.connected?.chores.publish(), opened.round]);
+    await opened.connected?.chores.finish();
+    opened.surroundings.storage.close();
+    await this.#thread.close();
   }
 
-  /** Brings the archive in line with the config first. */
-  #change<Result>(opened: Opened, work: (archive: Archive) => Promise<Result>): Promise<Result> {
-    const { store, policy } = opened;
-    return store.change(async (archive) => {
-      const [from, to] = [archive.keys.at(-1)?.text as string, opened.nextKey?.publicKey.text];
-      if (to && to !== from) await store.record(archive, { type: 'key', from, to });
-      if (policy.minimum !== archive.policy.minimum || policy.retention !== archive.policy.retention)
-        await store.record(archive, { type: 'policy', policy });
-      const { open } = archive;
-      const isOld = open && Date.now() - Date.parse(open.openedAt) >= this.config.segmentAgeMs;
-      if (open && (isOld || open.bytes >= this.config.segmentBytes)) await store.seal(archive);
-      return work(archive);
-    });
+  /** Two exporters may fill one archive from one topic, each through a filter of its own. */
+  #ownName(source: string): string {
+    return `${this.id} ${source}`;
   }
 
-  #startChores(): void {
-    const opened = this.#opened as Opened;
-    const { store, policy } = opened;
+  async #ready(): Promise<Connected> {
+    if (!this.#opened) await this.open({ directory: undefined, log: ignore });
+    const connected = await this.#connect(this.#opened as Opened);
+    if (connected.chores.refusal) throw connected.chores.refusal;
+    await this.#applyConfig(connected);
+    return connected;
+  }
+
+  #connect(opened: Opened): Promise<Connected> {
+    const { surroundings } = opened;
+    opened.connecting ??= connect(surroundings).then(
+      (connection) => {
+        const appender = new Appender(connection.writer, this.config, this.#thread.digest);
+        opened.connected = {
+          connection,
+          appender,
+          chores: new Chores(surroundings, connection),
+          isConfigApplied: false,
+        };
+        return opened.connected;
+      },
+      (error) => {
+        opened.connecting = undefined;
+        throw error;
+      },
+    );
+    return opened.connecting;
+  }
+
+  async #applyConfig(connected: Connected): Promise<void> {
+    if (connected.isConfigApplied) return;
+    await withReservedSpace(connected.connection.writer, () => applyConfig(connected.connection));
+    connected.isConfigApplied = true;
+  }
+
+  #startRound(opened: Opened): void {
     const run = async (): Promise<void> => {
-      await this.#attempt(opened, 'publish or seal', () => this.#publish(opened));
-      const { retention } = policy;
-      if (!retention || this.#rounds++ % INTERVALS_BETWEEN_DELETIONS !== 0) return;
-      await this.#attempt(opened, 'delete what is due', async () => {
-        const gone = (await deleteDue(store, retention)).filter(({ heldBy }) => heldBy === undefined);
-        if (gone.length > 0) opened.host.log('info', `has deleted ${gone.length} segments older than ${retention}`);
+      const connected = await this.#connect(opened);
+      await this.#applyConfig(connected);
+      await connected.chores.runRound();
+    };
+    opened.round ??= run()
+      .catch((error) => opened.surroundings.host.log('error', `cannot open its archive: ${messageOf(error)}`))
+      .finally(() => {
+        opened.round = undefined;
       });
-    };
-    this.#chores ??= run().finally(() => {
-      this.#chores = undefined;
-    });
-  }
-
-  async #publish(opened: Opened): Promise<void> {
-    const head = await this.#change(opened, async (archive) => archive.head);
-    const { directory, kafka } = this.config.publish ?? {};
-    const once = async (place: string, publish: () => Promise<void>): Promise<void> => {
-      if (this.#published.get(place) === head.note) return;
-      await publish();
-      this.#published.set(place, head.note);
-    };
-    await Promise.all([
-      directory && once('directory', () => publishToFolder(directory, head)),
-      kafka && once('kafka', () => publishToKafka(kafka, head)),
-    ]);
-  }
-
-  /** A chore that fails holds up no record, and comes again. */
-  #attempt({ host }: Opened, chore: string, work: () => Promise<void>): Promise<void> {
-    return work().catch((error) => host.log('error', `cannot ${chore}: ${messageOf(error)}`));
   }
 }

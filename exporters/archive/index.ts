@@ -1,4 +1,3 @@
-import { resolve } from 'node:path';
 import type { z } from 'zod';
 import { createExporter, type Exporter, type Factory } from '../../src/pipeline/contracts.js';
 import { archiveSchema } from './config.js';
@@ -9,7 +8,6 @@ export type ArchiveExporterOptions = z.input<typeof archiveSchema> & { id?: stri
 export const factory: Factory<Exporter, typeof archiveSchema> = {
   type: 'archive',
   schema: archiveSchema,
-  writesAlone: ({ directory }) => [`the archive ${resolve(directory)}`],
   create: (config, id) => new ArchiveExporter(id, config),
 };
 

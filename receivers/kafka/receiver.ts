@@ -129,8 +129,9 @@ export class KafkaReceiver implements Receiver {
     };
     await commit();
     await this.#saveTopicId(topic, intake);
+    await this.#goBackForDestinations(positions, reader, topic, intake);
 
-    const visitor = this.#visitor(intake, signal);
+    const visitor = this.#visitor(topic, intake, signal);
     for (let refreshAt = performance.now() + REFRESH_MS; !signal.aborted; await commit()) {
       try {
         await reader.readOnce(positions, visitor);
@@ -144,6 +145,36 @@ export class KafkaReceiver implements Receiver {
       if ((await reader.refresh()).leaders.length !== topic.leaders.length) return commit();
     }
     assignment.signal.throwIfAborted();
+  }
+
+  /** Names a partition for a destination that keeps count. An offset means nothing in a later topic of the same name. */
+  #nameOf({ id }: TopicFacts, partition: number): string {
+    return `kafka ${this.config.groupId} ${id ?? this.config.topic} ${partition}`;
+  }
+
+  /** The group's offsets say what some spool has had. A destination that is new or restored may lack that all the same. */
+  async #goBackForDestinations(
+    positions: Positions,
+    reader: TopicReader,
+    topic: TopicFacts,
+    intake: Intake,
+  ): Promise<void> {
+    const stored = await intake.storedOffsets([...positions.keys()].map((partition) => this.#nameOf(topic, partition)));
+    const storedIn = (partition: number): number => stored.get(this.#nameOf(topic, partition)) ?? Infinity;
+    const behind = [...positions].filter(([partition, offset]) => storedIn(partition) < offset);
+    const starts = await reader.offsetsAt(
+      'start',
+      behind.map(([partition]) => partition),
+    );
+    for (const [partition, committed] of behind) {
+      const start = Math.min(committed, starts.get(partition) ?? 0);
+      positions.set(partition, Math.max(start, storedIn(partition)));
+      if (storedIn(partition) > 0 && storedIn(partition) < start)
+        intake.warn(
+          `an archive may lack the offsets ${storedIn(partition)} to ${start - 1} of partition ${partition}, which the topic no longer has`,
+          'source_restarted',
+        );
+    }
   }
 
   /** Reading goes on without it, since on a full disk the pipelines make it wait anyway. */
@@ -171,9 +202,9 @@ export class KafkaReceiver implements Receiver {
     return true;
   }
 
-  #visitor(intake: Intake, signal: AbortSignal): MessageVisitor {
+  #visitor(topic: TopicFacts, intake: Intake, signal: AbortSignal): MessageVisitor {
     return {
-      visit: (messages) => this.#take(messages, intake, signal),
+      visit: (messages) => this.#take(messages, topic, intake, signal),
       miss: (partition, count) => intake.lose(count, `the topic's retention removed them from partition ${partition}`),
       rewind: (partition) =>
         intake.warn(
@@ -183,7 +214,7 @@ export class KafkaReceiver implements Receiver {
     };
   }
 
-  async #take(messages: TopicMessage[], intake: Intake, signal: AbortSignal): Promise<void> {
+  async #take(messages: TopicMessage[], topic: TopicFacts, intake: Intake, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     const records: unknown[] = [];
     const sources: TopicMessage[] = [];
@@ -195,7 +226,13 @@ export class KafkaReceiver implements Receiver {
         sources.push(message);
       }
     }
-    await acceptPatiently(intake, { records, placeOf: (index) => placeOf(sources[index] as TopicMessage) }, signal);
+    const ends = new Map(messages.map(({ partition, offset }) => [partition, offset + 1]));
+    const offsets = new Map([...ends].map(([partition, end]) => [this.#nameOf(topic, partition), end]));
+    await acceptPatiently(
+      intake,
+      { records, offsets, placeOf: (index) => placeOf(sources[index] as TopicMessage) },
+      signal,
+    );
     this.#hasTakenRecords ||= records.length > 0;
   }
 

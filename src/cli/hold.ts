@@ -1,12 +1,18 @@
 import { isPseudonym } from '../../processors/pseudonymise/pseudonyms.js';
-import { Archive } from '../archive/archive.js';
-import type { Scope } from '../archive/checkpoint.js';
-import { matchesAny } from '../archive/retention.js';
-import { scopeText } from '../archive/wording.js';
+import type { Scope } from '../archive/format/events.js';
+import type { Hold } from '../archive/state/state.js';
+import { holdText, scopeText } from '../archive/wording.js';
+import { matchesAny } from '../archive/writer/holds.js';
+import type { LedgerWriter } from '../archive/writer/ledger-writer.js';
+import { liftHolds, protectForNewHold, renewLocks } from '../archive/writer/object-locks.js';
+import { withReservedSpace } from '../archive/writer/retention.js';
 import { boundsOf, filterFor } from '../query/filter.js';
 import { ConfigError } from '../support/config.js';
+import { openArchive, type PlaceOptions, publishChange, writerFor } from './open-archive.js';
 import { EXIT, printLines, say } from './output.js';
-import { storeFor } from './retain.js';
+
+/** Each checkpoint lists them, and a witness takes only small ones. */
+const MOST_HOLDS = 1000;
 
 /** An age such as `7d` is fixed now, so that nothing slips out of the hold as time passes. */
 function fixed({ session, fact, since, until }: Scope): Scope {
@@ -31,34 +37,57 @@ function checkMeant({ session, fact = [] }: Scope): void {
   }
 }
 
+/** Gives the hold's number. */
+function place(writer: LedgerWriter, scope: Scope, reason: string): Promise<number> {
+  return writer.change(async () => {
+    if (writer.archive.state.holds.length >= MOST_HOLDS)
+      throw new Error(`an archive takes ${MOST_HOLDS} holds at a time: release one`);
+    await writer.seal();
+    const id = writer.archive.state.notes;
+    await writer.record({ type: 'hold', scope, reason });
+    return id;
+  });
+}
+
+function release(writer: LedgerWriter, number: string, reason: string): Promise<Hold> {
+  return writer.change(async () => {
+    const released = writer.archive.state.holds.find(({ id }) => id === Number(number));
+    if (!released) throw new ConfigError(`no hold ${number} is in force`);
+    await writer.record({ type: 'release', hold: released.id, reason });
+    return released;
+  });
+}
+
 export async function hold(
-  directory: string,
-  { release, reason, key, ...given }: Scope & { release?: string; reason?: string; key?: string },
+  location: string,
+  options: Scope & PlaceOptions & { release?: string; reason?: string; key?: string },
 ): Promise<number> {
-  const [stored, scope] = [Archive.load(directory), fixed(given)];
+  const { release: number, reason = '', key } = options;
+  const scope = fixed(options);
+  const archive = await openArchive(location, { cached: false });
   const covers = scopeText(scope);
-  if (covers && release) throw new ConfigError('--release takes the number of a hold, and no filter');
-  if (!covers && !release) {
+  if (covers && number) throw new ConfigError('--release takes the number of a hold, and no filter');
+  if (!covers && !number) {
     if (reason) throw new ConfigError('say what to hold, with --session, --fact, --since or --until');
-    const lines = [...stored.holds.values()].map(
-      (it) => `${it.id}  ${it.placedAt}  ${scopeText(it.scope)}  ${it.reason}`,
-    );
+    const lines = archive.state.holds.map((it) => `${it.id}  ${it.placedAt}  ${holdText(it.scope)}  ${it.reason}`);
     await printLines(lines.length > 0 ? lines : ['No hold is in force.']);
     return EXIT.done;
   }
-  const store = storeFor(directory, key);
-  const isIdle = !release && !(await matchesAny(stored, scope));
+  const writer = await writerFor(archive, key);
+  if (number) {
+    const released = await withReservedSpace(writer, () => release(writer, number, reason));
+    await printLines([`Released hold ${number}.`]);
+    await publishChange(writer.archive, options);
+    await liftHolds(writer.archive, [released]);
+    return EXIT.done;
+  }
+  const isIdle = !(await matchesAny(archive, scope));
   if (isIdle) checkMeant(scope);
-  const result = await store.change(async (archive) => {
-    if (!release) {
-      await store.record(archive, { type: 'hold', scope, reason: reason ?? '' });
-      return `Placed hold ${archive.notes.length - 1} on ${covers}.`;
-    }
-    if (!archive.holds.has(Number(release))) throw new ConfigError(`no hold ${release} is in force`);
-    await store.record(archive, { type: 'release', hold: Number(release), reason: reason ?? '' });
-    return `Released hold ${release}.`;
-  });
-  await printLines([result]);
+  const id = await withReservedSpace(writer, () => place(writer, scope, reason));
+  await printLines([`Placed hold ${id} on ${covers}.`]);
   if (isIdle) say('no stored entry matches this hold yet');
+  await publishChange(writer.archive, options);
+  await protectForNewHold(writer.archive);
+  await renewLocks(writer.archive);
   return EXIT.done;
 }

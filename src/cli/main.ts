@@ -88,15 +88,33 @@ const withFilters = (command: Command): Command =>
     .addOption(oneOf(OUTCOME_NAMES, '--outcome <outcome>', 'what became of the action'))
     .addOption(oneOf(SHADOW_DECISIONS, '--shadow <decision>', 'what a shadow policy would have done'));
 
+const ARCHIVE = 'the archive folder or s3://BUCKET/PREFIX';
+
 const withCheckpoints = (command: Command): Command =>
   command
     .option('--checkpoints <place>', 'published checkpoints: a folder, a file or kafka://HOST:PORT/TOPIC')
     .option('--config <file>', "a config that has that broker's TLS and SASL settings");
 
+const withVerification = (command: Command): Command =>
+  withCheckpoints(command).option(
+    '--accept-restore <number>',
+    'take what this restore has lost as known; may be repeated',
+    collect,
+  );
+
 withFilters(program.command('query'))
   .description('print the entries that match every filter given')
-  .argument('<source>', 'an archive folder, an entries file, - for standard input, or kafka://HOST:PORT/TOPIC')
+  .argument(
+    '<source>',
+    'an archive folder, s3://BUCKET/PREFIX, an entries file, - for standard input, or kafka://HOST:PORT/TOPIC',
+  )
   .addOption(new Option('--format <format>', 'how to print').choices(['table', 'jsonl', 'csv']).default('table'))
+  .option(
+    '--count-by <names>',
+    'count by day, month, outcome, decision, reason, policy, point, session or a fact',
+    collect,
+  )
+  .option('--duplicates', 'also print or count a record that came again')
   .option('--registry <url>', "the topic's schema registry")
   .option('--config <file>', "a config whose kafka exporter or receiver has the source's TLS, SASL and registry")
   .action(run(async () => (await import('./query.js')).query));
@@ -105,44 +123,65 @@ program
   .command('keygen')
   .description("make a key that signs an archive's checkpoints")
   .argument('<path>', 'for the private key; the public one goes to PATH.pub')
+  .option('--origin <name>', 'names the key and the archive that it begins, such as example.com/audit')
   .action(run(async () => (await import('./keygen.js')).keygen));
 
-withCheckpoints(program.command('verify'))
+withVerification(program.command('verify'))
   .description('check an archive, or a bundle that prove wrote')
-  .argument('<path>', 'the archive folder, or the bundle')
+  .argument('<path>', `${ARCHIVE}, or a bundle`)
   .requiredOption('--key <file>', 'the public key, from someone you trust')
   .action(run(async () => (await import('./verify.js')).verify));
 
 withFilters(program.command('prove'))
   .description('write a bundle that proves an entry, a session or a trace')
-  .argument('<archive>', 'the archive folder')
+  .argument('<archive>', ARCHIVE)
   .option('--out <file>', 'instead of standard output')
   .action(run(async () => (await import('./prove.js')).prove));
 
-program
-  .command('retain')
+withCheckpoints(program.command('retain'))
   .description('show the segments that are due for deletion, or delete them')
-  .argument('<archive>', 'the archive folder')
-  .option('--older-than <period>', "such as 400d, 6mo or 7y; by default the archive's retention")
+  .argument('<archive>', ARCHIVE)
+  .option(
+    '--older-than <period>',
+    "such as 400d, 6mo or 7y; by default the archive's retention. A tenant's own period stays",
+  )
+  .option('--today <date>', "today's date, which confirms a clock that has jumped")
   .option('--yes', 'go ahead and delete')
   .option('--key <file>', 'the private key, which signs the receipts')
   .action(run(async () => (await import('./retain.js')).retain));
 
-withScope(program.command('hold'))
+withCheckpoints(withScope(program.command('hold')))
   .description('place a hold on what matches every filter given, release one, or with neither list them')
-  .argument('<archive>', 'the archive folder')
+  .argument('<archive>', ARCHIVE)
   .option('--release <number>', 'end this hold')
   .option('--reason <text>', 'kept in the ledger for good')
   .option('--key <file>', 'the private key, which signs the change')
   .action(run(async () => (await import('./hold.js')).hold));
 
-withCheckpoints(withFilters(program.command('report')))
+withVerification(withFilters(program.command('report')))
   .description('write one HTML page about an archive, or about what matches every filter given')
-  .argument('<archive>', 'the archive folder')
+  .argument('<archive>', ARCHIVE)
   .option('--key <file>', 'the public key, to verify the archive')
   .option('--older-than <period>', "what counts as overdue; by default the archive's retention")
   .option('--out <file>', 'instead of standard output')
   .action(run(async () => (await import('./report.js')).report));
+
+program
+  .command('copy')
+  .description('back an archive up or restore it, copying only what the target lacks')
+  .argument('<from>', ARCHIVE)
+  .argument('<to>', 'a folder or s3://BUCKET/PREFIX')
+  .addOption(
+    oneOf(['compliance', 'governance', 'off'], '--object-lock <mode>', 'how to lock the objects of a first copy to S3'),
+  )
+  .action(run(async () => (await import('./copy.js')).copy));
+
+withCheckpoints(program.command('settle'))
+  .description('show what a restored archive lacks, or place its lost holds again and record the loss')
+  .argument('<archive>', ARCHIVE)
+  .option('--yes', 'go ahead')
+  .option('--key <file>', 'the private key, which signs the change')
+  .action(run(async () => (await import('./settle.js')).settle));
 
 program
   .command('identify')

@@ -3,7 +3,7 @@ import { type AdmittedArrival, admitAsBytes, admitAsObjects, type Remainder } fr
 import { type AdmittedItems, asObjects, idsOf, joined } from '../pipeline/admit/items.js';
 import { admitNotices } from '../pipeline/admit/received-notices.js';
 import type { Sanitizer } from '../pipeline/admit/sanitizer.js';
-import type { Arrival, Batch, Intake, Refusal } from '../pipeline/contracts.js';
+import type { Arrival, Batch, Intake, Offsets, Refusal } from '../pipeline/contracts.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { SpoolUnavailable } from '../pipeline/spool/spool.js';
 import { messageOf } from '../support/errors.js';
@@ -35,6 +35,7 @@ type Admitted = AdmittedArrival<AdmittedItems>;
 interface Unspooled extends Pick<Waiting, 'answer'> {
   admitted: Admitted;
   placeOf: Arrival['placeOf'];
+  offsets: Offsets | undefined;
 }
 
 /** What is needed to answer a sender once its entries are safe. It holds neither the request nor entries as objects. */
@@ -91,6 +92,12 @@ export class PipelineIntake implements Intake {
       if (error instanceof SpoolUnavailable) this.#defer(error);
       throw error;
     }
+  }
+
+  async storedOffsets(names: readonly string[]): Promise<Offsets> {
+    const answers = await Promise.all(this.options.pipelines.flatMap((pipeline) => pipeline.storedOffsets(names)));
+    const lowest = (name: string): number => Math.min(...answers.map((offsets) => offsets.get(name) ?? 0));
+    return new Map(answers.length > 0 ? names.map((name) => [name, lowest(name)]) : []);
   }
 
   refuse(place: string, reason: string): void {
@@ -153,7 +160,7 @@ export class PipelineIntake implements Intake {
         // If a thread failed on the request, this one meets the same error, and the receiver gets it as it was thrown.
         const admitted = fromThread[at] ?? this.#admit(arrival);
         arrival.noteEmptyCarriers?.(admitted.remainder.emptyCarriers);
-        all.push({ admitted, answer, placeOf: arrival.placeOf });
+        all.push({ admitted, answer, placeOf: arrival.placeOf, offsets: arrival.offsets });
       } catch (error) {
         this.#reject(answer, error);
       }
@@ -167,6 +174,7 @@ export class PipelineIntake implements Intake {
     try {
       this.#checkRoom();
       const acknowledgements = this.#spool(all.map(({ admitted }) => admitted));
+      for (const { offsets } of all) if (offsets) for (const pipeline of this.options.pipelines) pipeline.mark(offsets);
       void this.#answerWhenSafe(all.map(withoutItems), acknowledgements);
     } catch (error) {
       for (const { answer } of all) this.#reject(answer, error);

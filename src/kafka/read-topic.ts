@@ -7,6 +7,8 @@ import { TopicCluster } from './topic-cluster.js';
 import { type MessageVisitor, TopicReader, TopicReplaced } from './topic-reader.js';
 
 export interface TopicVisitor extends Pick<MessageVisitor, 'visit' | 'miss'> {
+  /** Reads only this many offsets at the end of each partition. */
+  last?: number | undefined;
   /** Gets the number of offsets to read, which compaction and transactions make an upper bound. */
   start?(total: number): void;
   /** So many offsets of the partition are not read, since a transaction before them is still open. */
@@ -23,6 +25,8 @@ export async function readTopic(connection: KafkaConnection, topic: string, visi
     const written = await reader.offsetsAt('written', partitions);
     const ends = await reader.offsetsAt('end', partitions);
     const endOf = (partition: number): number => ends.get(partition) ?? 0;
+    for (const [partition, start] of positions)
+      positions.set(partition, Math.max(start, endOf(partition) - (visitor.last ?? Infinity)));
     for (const [partition, last] of written)
       if (last > endOf(partition)) visitor.holdBack?.(partition, last - endOf(partition));
     visitor.start?.([...positions].reduce((sum, [partition, start]) => sum + endOf(partition) - start, 0));

@@ -35,6 +35,9 @@ export function trust(processor: Processor): Processor {
 
 export const isTrusted = (processor: Processor): boolean => trusted.has(processor);
 
+/** For some partitions of a source such as Kafka, each under a name that the receiver gives it, an offset. */
+export type Offsets = ReadonlyMap<string, number>;
+
 export interface ExportContext {
   /** Aborts when the pipeline stops waiting for this call. The exporter then sends nothing more for it. */
   readonly signal: AbortSignal;
@@ -44,6 +47,8 @@ export interface ExportContext {
    * The place covers `count` items. A batch of another size, as from a wrapper that filters, has no numbers.
    */
   readonly position: { readonly spool: string; readonly index: number; readonly count?: number };
+  /** For an exporter with `storedOffsets`: with this batch, it has got all that came before these offsets. */
+  readonly offsets?: Offsets | undefined;
 }
 
 /** One item that the destination will never take, however often it is sent. */
@@ -88,6 +93,11 @@ export interface Exporter {
    */
   // biome-ignore lint/suspicious/noConfusingVoidType: an exporter that refuses nothing returns nothing
   export(batch: Batch, context: ExportContext): Promise<readonly Refusal[] | void>;
+  /**
+   * For a destination that stores `ExportContext.offsets` with its entries: the highest that it has for each of these
+   * names, or 0. A receiver reads again from there, so a destination that is new or restored gets what it lacks.
+   */
+  storedOffsets?(names: readonly string[]): Promise<Offsets>;
   /** Releases connections. Safe twice. */
   close?(): Promise<void> | void;
 }
@@ -140,6 +150,8 @@ export interface Arrival {
   noteEmptyCarriers?(count: number): void;
   /** What the receiver knows of the sender. These overrule the facts that it claims; `undefined` removes one. */
   boundFacts?: Facts;
+  /** For a source that can be read again: the offsets that come after these items. */
+  offsets?: Offsets;
   /** Names an item in the log, such as `line 7`. */
   placeOf?(index: number): string;
 }
@@ -151,6 +163,11 @@ export interface Intake {
    * no retry would help, which it has counted and logged. Rejects when the sender should try again later, as on a full spool.
    */
   accept(arrival: Arrival): Promise<readonly Refusal[]>;
+  /**
+   * For each of these names, the lowest offset up to which a destination that keeps count has all. It is empty if none
+   * does. Rejects while one of them cannot say.
+   */
+  storedOffsets(names: readonly string[]): Promise<Offsets>;
   /** Counts and logs something that could not be read at all. The reason must quote none of it. */
   refuse(place: string, reason: string): void;
   /** Counts and logs records that its source had, and no longer has. */

@@ -21,7 +21,7 @@ import { cannotUseDirectory } from './admit/identities.js';
 import type { EncodedItems } from './admit/items.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
-import { isTrusted } from './contracts.js';
+import { isTrusted, type Offsets } from './contracts.js';
 import { DecisionCounts, type DecisionLabels } from './decision-counts.js';
 import { closeExporters, openExporters } from './delivery/exporters.js';
 import type { ItemKind } from './delivery/item-codec.js';
@@ -169,6 +169,16 @@ export class Pipeline {
     if (!failing) return;
     const { exporter, lastError } = failing;
     throw new SpoolUnavailable(`there is no directory, and exporter "${exporter.id}" is failing: ${lastError}`);
+  }
+
+  /** The pipeline has taken all that a source had before these offsets. */
+  mark(offsets: Offsets): void {
+    for (const delivery of this.#records.deliveries) delivery.mark(offsets);
+  }
+
+  /** The answer of each exporter that keeps count of offsets. */
+  storedOffsets(names: readonly string[]): Promise<Offsets>[] {
+    return this.settings.exporters.flatMap((exporter) => exporter.storedOffsets?.(names) ?? []);
   }
 
   /** Whether an exporter is at work, with at least so many records still to go. */

@@ -3,6 +3,7 @@ import { shadowVerdictsOf } from '../record/shadow.js';
 import { receiptTimeOf, timeOf } from '../record/time.js';
 import { type Entry, FACT_NAMES, type FactName } from '../record/types.js';
 import { printable } from '../support/printable.js';
+import type { Count } from './counts.js';
 
 export interface Printer {
   header: string;
@@ -86,3 +87,33 @@ export const PRINTERS = {
     line: (entry) => `${CSV.map(([, read]) => csvCell(read(entry))).join()}\n`,
   },
 } satisfies Record<string, Printer>;
+
+export interface CountPrinter {
+  header(names: readonly string[]): string;
+  line(names: readonly string[], count: Count): string;
+}
+
+const countRow = (count: Cell, cells: readonly Cell[]): string =>
+  `${[String(count).padStart(10), ...cells.map((cell) => printable(String(cell ?? '-')).padEnd(20))].join('  ').trimEnd()}\n`;
+
+export const COUNT_PRINTERS: Record<keyof typeof PRINTERS, CountPrinter> = {
+  table: {
+    header: (names) =>
+      countRow(
+        'COUNT',
+        names.map((name) => name.toUpperCase()),
+      ),
+    line: (_, { values, count }) => countRow(count, values),
+  },
+  jsonl: {
+    header: () => '',
+    line(names, { values, count }) {
+      const members = Object.fromEntries(names.map((name, at) => [name, values[at]]));
+      return `${printable(JSON.stringify({ ...members, count }))}\n`;
+    },
+  },
+  csv: {
+    header: (names) => `${names.join()},count\n`,
+    line: (_, { values, count }) => `${[...values, count].map(csvCell).join()}\n`,
+  },
+};

@@ -74,7 +74,7 @@ export async function allEnded(writes: unknown[]): Promise<void> {
  */
 export async function replaceFile(
   path: string,
-  text: string,
+  text: string | Buffer,
   draft: string,
   ready?: Promise<unknown>,
   mode?: number,

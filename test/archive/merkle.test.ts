@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { isIncluded, LeafRange, leafHash, pathOf, rootOf, toBase64 } from '../../src/archive/merkle.js';
-import { endOf } from '../../src/archive/period.js';
+import { isIncluded, LeafRange, leafHash, pathOf, rootOf, toBase64 } from '../../src/archive/format/merkle.js';
+import { endOf } from '../../src/archive/format/period.js';
 import { range } from '../helpers/records.js';
 
 /** The definition in RFC 9162. */

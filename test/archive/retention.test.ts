@@ -1,6 +1,4 @@
-import { expect, test, vi } from 'vitest';
-import { deleteDue } from '../../src/archive/retention.js';
-import { Store } from '../../src/archive/store.js';
+import { expect, test } from 'vitest';
 import { send } from '../exporters/contract.js';
 import { session, site } from '../helpers/archive.js';
 import { filesIn } from '../helpers/files.js';
@@ -76,19 +74,6 @@ test('hold, retain, verify, prove and query work beside a busy writer', async ()
   await writing;
   expect(results).toMatchObject(lines.map(() => ({ status: 0 })));
   expect(sequences(await stored())).toEqual(range(count));
-});
-
-test('a clock that is behind makes nothing due, and one that is ahead leaves a receipt that fails', async () => {
-  const { store, run, at, key, verify } = site({ minimumRetention: undefined });
-  const atYear = async (year, work) => {
-    vi.setSystemTime(Date.UTC(year));
-    await work().finally(() => vi.useRealTimers());
-  };
-  await store([entries(1)]);
-  await atYear(2001, () => store([entries(1, 1)]));
-  expect((await run('retain archive --older-than 7y')).stdout).toContain('No segment');
-  await atYear(2201, () => deleteDue(new Store(at('archive'), [key]), '7y'));
-  expect((await verify()).faults[0]).toContain('in the future');
 });
 
 test('a hold that cannot mean what was typed is refused, and one that matches nothing says so', async () => {

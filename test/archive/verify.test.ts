@@ -2,12 +2,11 @@ import { cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs
 import { relative } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Archive } from '../../src/archive/archive.js';
-import { signCheckpoint } from '../../src/archive/checkpoint.js';
-import { SigningKey } from '../../src/archive/keys.js';
-import { SequenceCheck } from '../../src/archive/sequences.js';
-import { Store } from '../../src/archive/store.js';
-import { flipped, segment, session, site } from '../helpers/archive.js';
+import { signCheckpoint } from '../../src/archive/format/checkpoint.js';
+import { SigningKey } from '../../src/archive/format/keys.js';
+import { claimOf } from '../../src/archive/state/state.js';
+import { SequenceCheck } from '../../src/archive/verify/sequences.js';
+import { flipped, segment, session, site, told } from '../helpers/archive.js';
 import { filesIn } from '../helpers/files.js';
 import { cli } from '../helpers/processes.js';
 import { entries, entryOf, range, record, sequences, TRACE } from '../helpers/records.js';
@@ -20,19 +19,19 @@ async function filled() {
   return made;
 }
 const VERIFY = 'verify archive --key key.pub --checkpoints published';
-const told = ({ status, stdout, stderr }) => `${status} ${stdout}${stderr}`;
 
 test('one flipped bit in any file is found, and the file is named', async () => {
-  const { cwd, at, edit, verify, run } = await filled();
+  const { cwd, at, edit, verify, run, store } = await filled();
   await run('hold archive --session a --key key');
-  expect(told(await run(VERIFY))).toMatch(/^0 Verified.*Entries: 15.*only grown/s);
+  await store([session('d', 1)], { segmentBytes: 1e9 });
+  expect(told(await run(VERIFY))).toMatch(/^0 Verified.*Entries: 16.*only grown/s);
   const files = filesIn(at('archive')).filter((path) => !path.endsWith('.lock'));
-  expect(files).toHaveLength(11);
+  expect(files).toHaveLength(14);
   for (const name of files.map((path) => relative(cwd, path))) {
     for (const place of [-1, -2, -3, 0, ...fc.sample(fc.noBias(fc.nat(20_000)), 25)]) {
       edit(name, flipped(place));
       const faults = await verify().then(
-        (it) => it.faults,
+        (it) => it.faults.first,
         (error) => [error.message],
       );
       expect(faults[0], `${name} at ${place}`).toContain(name.endsWith('checkpoint') ? '' : relative('archive', name));
@@ -61,15 +60,20 @@ test.each([
         ])
           renameSync(at(segment(from, ending)), at(segment(to, ending)));
     },
-    /00\.index is not the index/,
+    /00\.index (is not what was signed|has \d+ bytes)/,
   ],
   [
     'a forged receipt',
-    ({ at }) => {
-      const claim = Archive.load(at('archive')).claim({ type: 'delete', first: 0, count: 5, period: '1d' });
+    async ({ at, load, key }) => {
+      const { state } = await load();
+      const claim = claimOf(
+        state,
+        { type: 'delete', period: '', ranges: [[0, 5]], count: 5, olderThan: '1d' },
+        state.clock,
+      );
       writeFileSync(
         at('archive/ledger/00000002.note'),
-        signCheckpoint(claim, [new SigningKey('verdictlog', Buffer.alloc(32, 7))]),
+        signCheckpoint(claim, [new SigningKey(key.publicKey.name, Buffer.alloc(32, 7))]),
       );
       rmSync(at(segment(0)));
     },
@@ -77,12 +81,12 @@ test.each([
   ],
   [
     'a newer format',
-    ({ edit }) => edit('archive/checkpoint', (bytes) => `${bytes}`.replace('"version":2', '"version":3')),
-    /archive format 3/,
+    ({ edit }) => edit('archive/checkpoint', (bytes) => `${bytes}`.replace('"version":3', '"version":4')),
+    /archive format 4/,
   ],
 ])('%s makes verify, query and report exit 1 and say so', async (_, damage, cause) => {
   const made = await filled();
-  damage(made);
+  await damage(made);
   for (const line of [VERIFY, 'query archive', 'report archive --key key.pub']) {
     const result = await made.run(line);
     expect([result.status, told(result)]).toEqual([1, expect.stringMatching(cause)]);
@@ -109,18 +113,18 @@ test('published checkpoints show a rollback, a rewrite and a replacement by some
   expect((await run('verify archive --key key.pub')).status).toBe(0);
   expect(told(await run(VERIFY))).toMatch(/^1 .*rolled back/s);
   await store([session('e', 9)], unseen);
-  expect(told(await run(VERIFY))).toMatch(/^1 .*history was rewritten/s);
+  expect(told(await run(VERIFY))).toMatch(/^1 .*was rewritten/s);
   rmSync(at('archive'), { recursive: true });
   await store([session('a', 30)], unseen);
   expect(told(await run(VERIFY))).toMatch(/^1 .*another archive/s);
 });
 
-test('a receipt under the minimum is refused even with the key', async () => {
-  const { store, at, key } = site({ minimumRetention: undefined });
-  await store([entries(2)]);
-  const writer = new Store(at('archive'), [key]);
-  const receipt = { type: 'delete', first: 0, count: 2, period: '0s' };
-  await expect(writer.change((archive) => writer.record(archive, receipt))).rejects.toThrow('minimum of 6mo');
+test('a receipt under the minimum is a fault even if the key has signed it', async () => {
+  const made = site({ minimumRetention: undefined });
+  await made.store([entries(2)]);
+  const writer = await made.writer();
+  await writer.change(() => writer.record({ type: 'delete', period: '', ranges: [[0, 2]], count: 2, olderThan: '0s' }));
+  expect(told(await made.run(VERIFY))).toMatch(/^1 .*before the minimum of 6mo/s);
 });
 
 test('gaps, conflicts and duplicates are told apart from tampering; a resume, a deletion and -1 are no gaps', async () => {
@@ -134,7 +138,7 @@ test('gaps, conflicts and duplicates are told apart from tampering; a resume, a 
       one('resumed', 0),
       one('resumed', 1e9, { interception_point: 'agent_startup' }),
       one('', -1),
-      one('', -1),
+      { ...one('', -1), observed_at: '2020-01-01T00:00:00.000Z' },
     ],
     [one('late', 1), one('late', 0), one('gap', 0), one('gap', 2), one('twice', 0), one('twice', 0)],
     [one('clash', 0), one('clash', 0, { mode: 'evaluate_only' })],
@@ -155,7 +159,7 @@ test("a report with a filter names its own session's gap, however many gaps of o
 test('an endless session that spills to disk is judged exactly', () => {
   const [check, missing] = [new SequenceCheck(400_000), [0, 4095, 8192, 300_001]];
   for (const sequence of [...range(400_000), 12_287].filter((number) => !missing.includes(number)))
-    check.add({ id: 'ab', record: { session_id: 's', sequence } }, sequence);
+    check.add({ id: 'ab', record: { session_id: 's', sequence } }, sequence, '');
   const { gaps, duplicates, conflicts } = check.findings(() => false);
   check.close();
   expect([gaps.places.sort((a, b) => a - b), duplicates.places, conflicts.count]).toEqual([

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { archiveExporter } from '../../dist/exporters/archive/index.js';
-import { writeNewKey } from '../../dist/src/archive/keys.js';
+import { writeNewKey } from '../../dist/src/archive/format/keys.js';
 import { encodeEntries } from '../../dist/src/formats/avro.js';
 import { storedEntry } from '../../dist/src/pipeline/admit/stored-entry.js';
 import { batchOfEntries } from '../../dist/src/pipeline/delivery/exported-batch.js';

@@ -36,7 +36,7 @@ test('checkpoints that are not there fail the check, and are not blamed on the a
   const verify = (place) => run(`verify archive --key key.pub --checkpoints ${place}`);
   expect([await verify('empty'), await verify('typo')]).toMatchObject([
     { status: 1, stdout: '', stderr: expect.stringContaining('empty has no checkpoint') },
-    { status: 2, stdout: '', stderr: expect.stringContaining('--checkpoints: there is no typo') },
+    { status: 2, stdout: '', stderr: expect.stringContaining('the checkpoints are not at typo') },
   ]);
 });
 

@@ -1,6 +1,5 @@
 import { appendFileSync, cpSync, existsSync, mkdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { Archive } from '../../src/archive/archive.js';
 import { segment, session, site } from '../helpers/archive.js';
 import { filesIn } from '../helpers/files.js';
 import { open } from '../helpers/pipeline.js';
@@ -12,7 +11,11 @@ describe('the contract', () =>
   exporterContract(({ broken }) => {
     const { exporter, stored, at } = site({ segmentBytes: 20_000 });
     if (broken) mkdirSync(at('archive/draft'), { recursive: true });
-    return { exporter: exporter(), received: stored, mend: () => rmSync(at('archive/draft'), { recursive: true }) };
+    return {
+      exporter: exporter(),
+      received: () => stored(' --duplicates'),
+      mend: () => rmSync(at('archive/draft'), { recursive: true }),
+    };
   }));
 
 test('a batch that comes again from the same spool is stored once, also after a restart and in another size', async () => {
@@ -28,7 +31,7 @@ test('a batch that comes again from the same spool is stored once, also after a 
     await writer.export({ entries: entries(count, index), spans: [] }, { signal, position: { spool: 'a', index } });
     await writer.close();
   }
-  expect(sequences(await stored())).toEqual(range(10));
+  expect(sequences(await stored(' --duplicates'))).toEqual(range(10));
 });
 
 test('a segment is sealed by age while nothing comes, and never changes after that', async () => {
@@ -45,9 +48,9 @@ test('what an interrupted append left is ignored, and then removed', async () =>
   const { store, at, verify, stored } = site({ segmentBytes: 1e9 });
   await store([entries(3)]);
   for (const ending of ['avro', 'index']) appendFileSync(at(segment(0, ending)), 'torn');
-  expect((await verify()).faults).toEqual([]);
+  expect((await verify()).faults.first).toEqual([]);
   await store([entries(3, 3)]);
-  expect([(await verify()).faults, sequences(await stored())]).toEqual([[], range(6)]);
+  expect([(await verify()).faults.first, sequences(await stored())]).toEqual([[], range(6)]);
 });
 
 test('an old checkpoint file does not make the writer discard what came after it', async () => {
@@ -84,12 +87,6 @@ test('with no key it makes one in the state directory, says so, and refuses to s
   expect(() => exporter({ key: at('archive/key') })).toThrow('outside the archive folder');
 });
 
-test('a second writer is refused', async () => {
-  const { exporter } = site();
-  await open({ exporters: [exporter()] });
-  await expect(open({ exporters: [exporter()] })).rejects.toThrow('has a writer already');
-});
-
 test('a key is replaced only with the old one, and then either public key verifies all', async () => {
   const { store, run, at } = site();
   await store([session('a', 3)]);
@@ -105,12 +102,12 @@ test('a key is replaced only with the old one, and then either public key verifi
 });
 
 test('it deletes on a schedule, never under the minimum, and a config that is silent keeps the minimum', async () => {
-  const { store, exporter, at } = site();
+  const { store, exporter, at, load } = site();
   await store([entries(2)]);
   const { audit } = await open({ exporters: [exporter({ retention: '0s' })] });
   await eventually(() => expect(filesIn(at('archive/segments'))).toEqual([]));
   await audit.shutdown();
   await store([entries(1)], { minimumRetention: '7y' });
   await expect(store([entries(1)], { minimumRetention: undefined, retention: '1y' })).rejects.toThrow('minimum of 7y');
-  expect(Archive.load(at('archive')).policy.minimum).toBe('7y');
+  expect((await load()).state.policy.minimum).toBe('7y');
 });

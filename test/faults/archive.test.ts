@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Archive } from '../../src/archive/archive.js';
 import { site } from '../helpers/archive.js';
 import { filesIn } from '../helpers/files.js';
 import { startScript } from '../helpers/processes.js';
@@ -22,7 +21,7 @@ async function killRepeatedly({ at, verify }, options, turns) {
     child.kill('SIGKILL');
     flushed.push((await ended).stdout.length);
     expect(output.stderr).not.toMatch(/cannot|failed/);
-    expect((await verify()).faults).toEqual([]);
+    expect((await verify()).faults.first).toEqual([]);
   }
   return flushed;
 }
@@ -30,18 +29,18 @@ async function killRepeatedly({ at, verify }, options, turns) {
 test('after SIGKILL during appends and seals it verifies, and has each record exactly once', async () => {
   const made = site();
   const flushed = await killRepeatedly(made, {}, 25);
-  const stored = await made.stored();
+  const stored = await made.stored(' --duplicates');
   for (const [turn, count] of flushed.entries()) {
     const numbers = sequences(stored.filter((entry) => entry.record.session_id === `s-${turn}`));
     expect(numbers).toEqual(range(Math.max(count, numbers.length)));
   }
-  expect(Archive.load(made.at('archive')).sealed.size).toBeGreaterThan(5);
+  expect((await made.verify()).segments).toBeGreaterThan(5);
 });
 
 test('after SIGKILL during deletions it verifies, and the next change removes what has a receipt', async () => {
   const made = site();
   await killRepeatedly(made, { segmentBytes: 1, retention: '0s', intervalMs: 1 }, 12);
-  expect(Archive.load(made.at('archive')).deleted.size).toBeGreaterThan(12);
+  expect((await made.load()).state.deleted[''][0][1]).toBeGreaterThan(12);
   await made.run('retain archive --yes --key key');
   expect(filesIn(made.at('archive/segments'))).toEqual([]);
 });

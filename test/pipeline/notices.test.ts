@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { fileExporter } from '../../exporters/file/index.js';
 import { filter } from '../../processors/filter/index.js';
-import { SequenceCheck } from '../../src/archive/sequences.js';
+import { SequenceCheck } from '../../src/archive/verify/sequences.js';
 import { SequenceWatch } from '../../src/pipeline/watch/sequence-watch.js';
 import { withIdsOfItsKind } from '../../src/record/notice.js';
 import { readLines, scratch, toLines } from '../helpers/files.js';
@@ -36,7 +36,7 @@ test('in any order and with duplicates, it finds the gaps that verify does, afte
       const [watch, check] = [new SequenceWatch(true, -Infinity), new SequenceCheck(seen.length)];
       for (const [place, entry] of seen.entries()) {
         watch.add(entry, 0);
-        check.add(entry, place);
+        check.add(entry, place, '');
       }
       const { count, places } = check.findings(() => false).gaps;
       const found = watch.takeFindings(Infinity).map(({ entry_id }) => entry_id);

@@ -5,19 +5,25 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 const given = new Set();
 
-/** A loopback port on which nothing listens, below the range from which the system picks for clients. */
-export async function freePort() {
+async function isFree(port) {
+  if (given.has(port)) return false;
+  given.add(port);
+  const server = createServer().listen(port, '127.0.0.1');
+  if (!(await once(server, 'listening').catch(() => false))) return false;
+  await once(server.close(), 'close');
+  return true;
+}
+
+/** The first of some loopback ports in a row on which nothing listens, below the range from which the system picks for clients. */
+export async function freePorts(count) {
   for (;;) {
-    const port = randomInt(15_000, 30_000);
-    if (given.has(port)) continue;
-    given.add(port);
-    const server = createServer().listen(port, '127.0.0.1');
-    if (await once(server, 'listening').catch(() => false)) {
-      await once(server.close(), 'close');
-      return port;
-    }
+    const first = randomInt(15_000, 30_000);
+    const answers = await Promise.all(Array.from({ length: count }, (_, at) => isFree(first + at)));
+    if (!answers.includes(false)) return first;
   }
 }
+
+export const freePort = () => freePorts(1);
 
 /** Waits until a child process listens. `readLog` explains why it ended instead. */
 export async function untilListening(port, child, readLog) {

@@ -2,11 +2,12 @@ import { judgementOf } from '../../record/outcome.js';
 import { shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
-import type { Archive, Hold } from '../archive.js';
-import { dataFile } from '../layout.js';
-import type { Due } from '../retention.js';
-import type { Verification } from '../verify.js';
-import { scopeText, statusLines } from '../wording.js';
+import { dataFile } from '../format/layout.js';
+import type { Archive } from '../reader/archive.js';
+import type { Hold } from '../state/state.js';
+import type { Verification } from '../verify/verify.js';
+import { holdText, statusLines } from '../wording.js';
+import type { Due } from '../writer/due.js';
 import { type Content, Html, html, table } from './html.js';
 import { type Counts, OUTCOMES, type Outcome, outcomeOf, type Summary, sumOf } from './summary.js';
 
@@ -16,7 +17,7 @@ export interface Report {
   verification: Verification | undefined;
   filters: string;
   /** Absent if the entries cannot be trusted. */
-  content: { summary: Summary; period: string | null; due: Due[] } | undefined;
+  content: { summary: Summary; periods: string; due: { count: number; first: Due[] } } | undefined;
 }
 
 const TOP = 10;
@@ -79,23 +80,23 @@ function timeline({ session, owner, count, first }: Summary['timelines'][number]
 ${table(['Sequence', 'Time', 'Point', 'Outcome', 'Reason', 'Tool', 'Entry'], rows)}${shown(first, count)}</details>`;
 }
 
-function sections(holds: Hold[], { summary, period, due }: NonNullable<Report['content']>): Html {
+function sections(holds: Hold[], { summary, periods, due }: NonNullable<Report['content']>): Html {
   const { total, approvals } = summary;
   const approvalRows = approvals.first.map((entry) => {
     const { record, facts } = entry;
     return [time(timeOf(entry)), record.session_id, facts.tool, facts.approval, facts.approver, judgementOf(record)];
   });
-  const holdRows = holds.map((hold) => [hold.id, hold.placedAt, scopeText(hold.scope), hold.reason]);
-  const dueRows = due.map(({ segment, heldBy }) => [
+  const holdRows = holds.map((hold) => [hold.id, hold.placedAt, holdText(hold.scope), hold.reason]);
+  const dueRows = due.first.map(({ segment, holds: covering }) => [
     dataFile(segment),
     number(segment.count),
     segment.storedAt,
-    heldBy,
+    [...covering.keys()].join(', '),
   ]);
   const overdue = table(['Segment', 'Entries', 'Last stored', 'Kept by hold'], dueRows);
   return html`<h2>Decisions</h2>
 <div class="tiles">${OUTCOMES.map((it) => html`<div class="${colour(it)}"><b>${number(total[it])}</b>${it}</div>`)}</div>
-<p class="quiet">A shadow decision was evaluated and not enforced. A host error is a failure, not a policy's verdict. Waiting counts each time that an action waited for an approver. Duplicates count.</p>
+<p class="quiet">A shadow decision was evaluated and not enforced. A host error is a failure, not a policy's verdict. Waiting counts each time that an action waited for an approver. A record that came twice counts once.</p>
 ${chart(summary.bars)}
 <h2>Top reasons</h2>${top(
     'Reason',
@@ -109,23 +110,23 @@ ${shown(approvals.first, approvals.count)}
 <h2>Session timelines</h2><p class="quiet">The first sessions with a deny or an approval, then others. Give --session for any one.</p>
 ${summary.timelines.map(timeline)}
 <h2>Holds</h2>${table(['Hold', 'Placed', 'Covers', 'Reason'], holdRows)}
-<h2>Overdue segments</h2>${period ? html`<p class="quiet">Stored more than ${period} ago.</p>${overdue}` : html`<p class="quiet">Not judged: the archive deletes nothing by itself, and no --older-than was given.</p>`}`;
+<h2>Overdue segments</h2>${periods ? html`<p class="quiet">Stored more than ${periods} ago.</p>${overdue}${shown(due.first, due.count)}` : html`<p class="quiet">Not judged: the archive deletes nothing by itself, and no --older-than was given.</p>`}`;
 }
 
 /** One page with no script, which fetches nothing. */
 export function renderReport({ archive, verification, filters, content }: Report): string {
   // A report on one case is handed over, so it names no hold of another case.
-  const holds = filters ? (content?.summary.holds ?? []) : [...archive.holds.values()];
+  const holds = filters ? (content?.summary.holds ?? []) : archive.state.holds;
   const [headline, ...details] = verification
     ? statusLines(archive, verification)
     : ['Not verified: no --key was given.'];
-  const status = verification && (verification.faults.length > 0 ? 'failed' : 'whole');
+  const status = verification && (verification.faults.count > 0 ? 'failed' : 'whole');
   return html`<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Audit report</title><style>${new Html(STYLE)}</style>
 <h1>Audit report</h1>
-<p class="quiet">${archive.origin}, as of ${time(Date.parse(archive.head.time))}. Times are in UTC. ${filters && `Only ${filters}.`}</p>
+<p class="quiet">${archive.state.origin}, as of ${time(Date.parse(archive.checkpoint.time))}. Times are in UTC. ${filters && `Only ${filters}.`}</p>
 <div class="status ${status}"><p><b>${headline}</b></p>${details.map((line) => html`<p>${line}</p>`)}</div>
 ${content ? sections(holds, content) : html`<p>The entries are not shown, since they cannot be trusted.</p>`}
 </html>

@@ -4,9 +4,13 @@ import { sessionNumber, sessionOwnerOf } from '../../record/sequence.js';
 import { type ShadowVerdict, shadowVerdictsOf } from '../../record/shadow.js';
 import { timeOf } from '../../record/time.js';
 import type { Entry } from '../../record/types.js';
-import type { Archive, Hold } from '../archive.js';
-import { type Row, timeSpanOf } from '../block-index.js';
-import { blocksOf, search } from '../blocks.js';
+import { rowsIn, timeSpanOf } from '../format/block-index.js';
+import type { Group } from '../format/events.js';
+import type { Archive } from '../reader/archive.js';
+import { blocksOf, readIndex } from '../reader/blocks.js';
+import { segmentsOf } from '../reader/catalog.js';
+import { matchesIn, search, searchDistinct } from '../reader/search.js';
+import type { Hold } from '../state/state.js';
 
 export const OUTCOMES = [
   'Allowed',
@@ -71,20 +75,25 @@ async function emptyBars(archive: Archive, criteria: Criteria): Promise<Summary[
     earliest = Math.min(earliest, from);
     latest = Math.max(latest, to);
   };
-  // The index gives the times, unless few entries are asked for or it does not know them.
-  const isNarrow = (criteria.session ?? criteria.trace ?? criteria.id) !== undefined;
-  for (const segment of archive.kept) {
-    let isIndexed = !isNarrow;
-    const coverRow = (row: Row): boolean => {
-      const span = timeSpanOf(row, segment.format);
-      if (span.earliest === -Infinity) isIndexed = false;
-      else cover(span.earliest, span.latest);
-      return false;
-    };
-    if (isIndexed) await blocksOf(archive, segment, coverRow).next();
-    if (isIndexed) continue;
-    for await (const found of search(archive, criteria, [segment]))
-      for (const { entry } of found) cover(timeOf(entry), timeOf(entry));
+  const coverEntries = (found: { entry: Entry }[]): void => {
+    for (const { entry } of found) cover(timeOf(entry), timeOf(entry));
+  };
+  const knowsTimes = (group: Group): boolean =>
+    group.earliest !== null && group.latest !== null && group.segments.length === 1;
+  // The ledger or the index gives the times, unless few entries are asked for or neither knows them.
+  if ((criteria.session ?? criteria.trace ?? criteria.id) !== undefined) {
+    for await (const found of search(archive, criteria)) coverEntries(found);
+  } else {
+    const matches = filterFor(criteria);
+    for await (const { group, segment } of segmentsOf(archive)) {
+      const rows = knowsTimes(group) ? [] : [...rowsIn(await readIndex(archive, group, segment), group.format)];
+      const spans = knowsTimes(group)
+        ? [group as { earliest: number; latest: number }]
+        : rows.map((row) => timeSpanOf(row, group.format));
+      if (spans.every(({ earliest: from }) => from !== -Infinity))
+        for (const span of spans) cover(span.earliest, span.latest);
+      else for await (const block of blocksOf(archive, group, segment)) coverEntries(matchesIn(block, matches));
+    }
   }
   const bounds = boundsOf(criteria);
   [earliest, latest] = [Math.max(earliest, bounds.from), Math.min(latest, bounds.to)];
@@ -103,8 +112,8 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
   // Each session by its number, with one of its entries.
   const notable = new Map<number, Entry>();
   const any = new Map<number, Entry>();
-  const unmet = new Map([...archive.holds.values()].map((hold) => [hold, filterFor(hold.scope)]));
-  for await (const found of search(archive, criteria)) {
+  const unmet = new Map(archive.state.holds.map((hold) => [hold, filterFor(hold.scope)]));
+  for await (const found of searchDistinct(archive, criteria)) {
     for (const [hold, covers] of unmet) if (found.some(({ entry }) => covers(entry))) unmet.delete(hold);
     for (const { entry } of found) {
       const [{ record, facts }, outcome] = [entry, outcomeOf(entry)];
@@ -128,13 +137,13 @@ export async function summarize(archive: Archive, criteria: Criteria): Promise<S
     const session = member.record.session_id;
     let count = 0;
     let first: Entry[] = [];
-    for await (const found of search(archive, { ...criteria, session })) {
+    for await (const found of searchDistinct(archive, { ...criteria, session })) {
       const own = found.map(({ entry }) => entry).filter((entry) => sessionNumber(entry) === number);
       count += own.length;
       first = [...first, ...own].sort((a, b) => a.record.sequence - b.record.sequence).slice(0, MOST.steps);
     }
     timelines.push({ session, owner: sessionOwnerOf(member), count, first });
   }
-  const holds = [...archive.holds.values()].filter((hold) => !unmet.has(hold));
+  const holds = archive.state.holds.filter((hold) => !unmet.has(hold));
   return { total, bars, reasons, tools, shadows, approvals, holds, timelines };
 }

@@ -7,11 +7,13 @@ import { canonicalRecord, entryId, idOf, isEntryId } from '../../record/id.js';
 import { hasUnkeyedIdentity } from '../../record/identity-key.js';
 import { parseJson } from '../../record/json.js';
 import { factsOf, RESOURCE_FACTS, SPAN_FACTS } from '../../record/semconv.js';
+import { isNumbered } from '../../record/sequence.js';
 import type { RawSpan, SpanAttributes, SpanData } from '../../record/span.js';
 import { isReadableTime, now } from '../../record/time.js';
 import { hasValidIds } from '../../record/trace.js';
 import { DECISIONS, type Entry, type Facts, INTERCEPTION_POINTS, MODES, type TraceIds } from '../../record/types.js';
 import type { Log } from '../../support/log.js';
+import { FailureTimes } from './failure-times.js';
 import type { KeySource } from './identities.js';
 import type { SanitizerSettings } from './sanitizer-schema.js';
 import { type Draft, draftOf, timeIn } from './stored-entry.js';
@@ -79,6 +81,7 @@ export class Sanitizer {
   readonly counts = { truncated: 0, unreadableTimes: 0 };
   readonly #truncation: RecordTruncation;
   readonly #spans: SpanProjection;
+  readonly #failureTimes = new FailureTimes();
 
   constructor(
     private readonly settings: SanitizerSettings,
@@ -116,6 +119,7 @@ export class Sanitizer {
     const entry: Entry = { id: entryId(canonical), observed_at: now(), record, facts };
     if (givenId && givenId !== entry.id && !revealingIds?.includes(givenId)) facts.claimed_id = givenId;
     this.#readTimes(entry, draft.observed_at);
+    if (!isNumbered(record) && entry.received_at === undefined) this.#failureTimes.makeDistinct(entry);
     if (isSalted) entry.salted = true;
     return { entry, canonical };
   }

@@ -9,7 +9,7 @@ import { codeOf, ignore, messageOf, retryAfterOf } from '../../support/errors.js
 import type { Level, Log, LogFields } from '../../support/log.js';
 import type { LogCode } from '../../support/log-codes.js';
 import type { KeySource } from '../admit/identities.js';
-import type { Exporter, Refusal } from '../contracts.js';
+import type { Exporter, Offsets, Refusal } from '../contracts.js';
 import type { SetAside } from '../set-aside.js';
 import type { Chunk, Spool } from '../spool/spool.js';
 import type { ItemCodec } from './item-codec.js';
@@ -49,6 +49,8 @@ export class Delivery {
   readonly #drains = new Map<Deferred<void>, number>();
   /** A chunk that the destination has answered, and whose refusals could not be set aside yet. */
   #answered: { chunk: Chunk; refusals: Refusal[] } | undefined;
+  /** In order: offsets of a source, each with the number before which the spool has all that came before them. */
+  #marks: { end: number; offsets: Offsets }[] = [];
   #suspectsUndecodable = false;
   #timer: { handle: NodeJS.Timeout; delayMs: number } | undefined;
   #running: Promise<void> | undefined;
@@ -99,6 +101,14 @@ export class Delivery {
     if (this.#running || this.failing) return;
     if (this.exporter.batchAgeMs === undefined) this.#startWithin(LINGER_MS);
     else this.#startWithin(this.#dueInMs());
+  }
+
+  /** The spool now has all that came before these offsets. The exporter hears of it with the batch that gets there. */
+  mark(offsets: Offsets): void {
+    if (!this.exporter.storedOffsets) return;
+    const { end } = this.spool;
+    const same = this.#marks.at(-1)?.end === end ? this.#marks.pop() : undefined;
+    this.#marks.push({ end, offsets: new Map([...(same?.offsets ?? []), ...offsets]) });
   }
 
   /** What the spool has now does not wait for a fuller batch. A backoff still holds. */
@@ -225,7 +235,15 @@ export class Delivery {
     try {
       this.#oldestAt = this.#timeOfFirst(batch);
       const position = { spool: spoolId, index: from, count: to - from };
-      const answer = await unlessAborted(this.exporter.export(this.codec.toBatch(batch), { signal, position }), signal);
+      const reached = spoolId === this.spool.id ? this.#marks.filter(({ end }) => end <= to) : [];
+      const given =
+        reached.length > 0 ? { offsets: new Map(reached.flatMap(({ offsets }) => [...offsets])) } : undefined;
+      const answer = await unlessAborted(
+        this.exporter.export(this.codec.toBatch(batch), { signal, position, ...given }),
+        signal,
+      );
+      const last = reached.at(-1);
+      this.#marks = this.#marks.slice(last ? this.#marks.indexOf(last) + 1 : 0);
       if (performance.now() - began < EXPORT_TIMEOUT_MS / 4)
         this.#batchBytes = Math.min(this.#fullBatchBytes, this.#batchBytes * 2);
       return checkedRefusals(answer, batch);

@@ -46,6 +46,10 @@ export class DiskSpool implements Spool {
     this.#firstSearch = this.orphans.search();
   }
 
+  get id(): string {
+    return this.#own.id;
+  }
+
   get end(): number {
     return this.#own.end;
   }

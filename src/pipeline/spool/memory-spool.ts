@@ -19,7 +19,7 @@ interface Segment {
 /** The spool of a pipeline with no directory. An item is safe only once every exporter has it. */
 export class MemorySpool implements Spool {
   end = 0;
-  readonly #id = randomUUID();
+  readonly id = randomUUID();
   readonly #segmentBytes: number;
   readonly #segments: Segment[] = [];
   /** For each exporter, the number of its next item, and the bytes that were appended before that. */
@@ -72,7 +72,7 @@ export class MemorySpool implements Spool {
       this.#release();
     };
     const batch = { bytes: Buffer.concat(parts), count: to - from };
-    return { spoolId: this.#id, from, to, batch, schema: undefined, isCurrent: true, acknowledge };
+    return { spoolId: this.id, from, to, batch, schema: undefined, isCurrent: true, acknowledge };
   }
 
   async ready(): Promise<void> {}

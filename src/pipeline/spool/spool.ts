@@ -46,6 +46,8 @@ export interface Chunk {
 }
 
 export interface Spool {
+  /** The `spoolId` of the items that this process appends. */
+  readonly id: string;
   /** The number that the next item gets. */
   readonly end: number;
   readonly bytes: number;

@@ -1,0 +1,128 @@
+/** What a writer does once, before its first batch: it checks the store and the archive, and applies its config. */
+import { isDeepStrictEqual } from 'node:util';
+import type { Policy } from '../../src/archive/format/events.js';
+import type { SigningKey } from '../../src/archive/format/keys.js';
+import { COPY_MARK } from '../../src/archive/format/layout.js';
+import type { Place } from '../../src/archive/published/place.js';
+import type { Archive } from '../../src/archive/reader/archive.js';
+import { checkLeftovers } from '../../src/archive/reader/leftovers.js';
+import { findArchive, isCopy } from '../../src/archive/reader/load.js';
+import { DEFAULT_POLICY } from '../../src/archive/state/state.js';
+import { S3Storage } from '../../src/archive/storage/s3.js';
+import { checkStore } from '../../src/archive/storage/s3-probe.js';
+import type { Storage } from '../../src/archive/storage/storage.js';
+import { createArchive, LedgerWriter } from '../../src/archive/writer/ledger-writer.js';
+import { ledgerLock } from '../../src/archive/writer/object-locks.js';
+import { checkPeriods } from '../../src/archive/writer/periods.js';
+import type { ExporterHost } from '../../src/pipeline/contracts.js';
+import { cutId } from '../../src/record/text.js';
+import { within } from '../../src/support/deadline.js';
+import { messageOf } from '../../src/support/errors.js';
+import type { ArchiveConfig } from './config.js';
+import type { Evidence, Publisher } from './publisher.js';
+import { keysFor } from './signer.js';
+
+/** A topic that does not answer must not keep entries from the archive for long. */
+const PLACE_TIMEOUT_MS = 8000;
+
+export interface Surroundings {
+  id: string;
+  config: ArchiveConfig;
+  host: ExporterHost;
+  storage: Storage;
+  publisher: Publisher;
+}
+
+export interface Connection {
+  writer: LedgerWriter;
+  policy: Policy;
+  /** The archive's key, and then any that replaces it. */
+  keys: SigningKey[];
+  /** The places that could not be read. Nothing is deleted or published there until they have been. */
+  unread: Place[];
+}
+
+function policyFor({ config, publisher }: Surroundings, stored: Policy): Policy {
+  const tenants = Object.entries(config.tenantRetention ?? {}).map(([name, period]): [string, string] => [
+    cutId(name),
+    period,
+  ]);
+  return {
+    minimum: config.minimumRetention ?? stored.minimum,
+    retention: config.retention ?? null,
+    tenants: tenants.sort(([a], [b]) => (a < b ? -1 : 1)),
+    published: publisher.places.map(({ name }) => name),
+  };
+}
+
+async function readWitnesses({
+  publisher,
+}: Surroundings): Promise<{ evidence: Evidence[]; failures: Map<Place, unknown> }> {
+  const evidence: Evidence[] = [];
+  const failures = new Map<Place, unknown>();
+  for (const place of publisher.witnesses) {
+    const reading = place.name.startsWith('kafka:') ? within(place.latest(), PLACE_TIMEOUT_MS) : place.latest();
+    await reading.then(
+      (published) => evidence.push({ place, published }),
+      (error) => failures.set(place, error),
+    );
+  }
+  return { evidence, failures };
+}
+
+/** A copy that lacks nothing of what was published is the archive from now on. */
+async function settleCopy(
+  { storage, host, publisher }: Surroundings,
+  evidence: Evidence[],
+  unread: Place[],
+): Promise<void> {
+  if (!(await isCopy(storage))) return;
+  const [place] = unread;
+  if (place)
+    throw new Error(`${storage.location} is a copy, and takes no entries until ${place.name} has shown what it lacks`);
+  if (evidence.some((it) => publisher.places.includes(it.place) && it.published.length > 0))
+    await storage.remove(COPY_MARK);
+  else
+    host.log(
+      'warn',
+      `writes to a copy, which may lack holds. It deletes nothing until "verdictlog settle ${storage.location}" has run`,
+    );
+}
+
+/** Rejects with `ConfigError` or `Damage` on what only an operator can mend. */
+export async function connect(surroundings: Surroundings): Promise<Connection> {
+  const { id, config, host, storage, publisher } = surroundings;
+  const { evidence, failures } = await readWitnesses(surroundings);
+  let archive: Archive | undefined = await findArchive(storage);
+  const keys = await keysFor(id, config, host, archive?.keys.at(-1));
+  const policy = policyFor(surroundings, archive?.state.policy ?? DEFAULT_POLICY);
+  checkPeriods(policy);
+  if (archive) await publisher.checkNotBehind(archive, evidence);
+  else publisher.checkNoneWasHere(keys[0] as SigningKey, evidence);
+  if (storage instanceof S3Storage) await checkStore(storage, ledgerLock(policy, await storage.now()).given);
+  const unread = [...failures.keys()];
+  await settleCopy(surroundings, evidence, unread);
+  for (const [place, error] of failures)
+    host.log('warn', `cannot read ${place.name}, and deletes nothing until it can: ${messageOf(error)}`);
+
+  if (archive) {
+    const unsigned = await checkLeftovers(archive);
+    if (unsigned.length > 0) host.log('warn', `passes over what an unfinished change has left: ${unsigned.join(', ')}`);
+  } else {
+    archive = await createArchive(storage, keys[0] as SigningKey, policy);
+    host.log('info', `begins a new archive in ${storage.location}`);
+  }
+  const writer = new LedgerWriter(archive, keys);
+  writer.signingKey();
+  return { writer, policy, keys, unread };
+}
+
+/** Brings the archive in line with the config. Of several writers, the one that started last decides. */
+export function applyConfig({ writer, policy, keys }: Connection): Promise<void> {
+  return writer.change(async () => {
+    const from = writer.archive.state.keys.at(-1) as string;
+    const to = keys[1]?.publicKey.text;
+    if (to && to !== from) await writer.record({ type: 'key', from, to });
+    if (!isDeepStrictEqual(policy, writer.archive.state.policy)) await writer.record({ type: 'policy', policy });
+  });
+}
