@@ -84,6 +84,15 @@ test.each(['clear', 'encrypted'])(
   },
 );
 
+test('a request of format 2, which has no identities of its result, can be rejected', async () => {
+  const journal = new JsonlJournal(join(fixture('journal-2'), 'clear/run.jsonl'));
+  const [{ id }] = await journal.approvals.list();
+  await journal.approvals.reject(id, { approver: 'u-17' });
+  const called = [];
+  const transcript = await lookupSession(verdictlog, z, journal, called).run();
+  expect([called, transcript.at(-1).payload.text]).toEqual([['model'], expect.stringContaining('approval_rejected')]);
+});
+
 test('a journal of format 1 is resumed, with its decisions and its approval', () =>
   resumesFixture(new JsonlJournal(join(fixture('journal-1'), 'run.jsonl'))));
 

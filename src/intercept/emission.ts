@@ -4,7 +4,7 @@ import { isError } from '../support/errors.js';
 import type { ApprovalSeam, Consultation } from './approval.js';
 import { type ApprovalMemory, deskWith } from './approval-memory.js';
 import { type CheckedVerdict, checkVerdict, hostError, isHostError, permits, withUnions } from './checked-verdict.js';
-import { type ApprovalDesk, Escalation, type PausedEmission, subjectOf } from './escalation.js';
+import { type ApprovalDesk, Escalation, type Identities, type PausedEmission, subjectOf } from './escalation.js';
 import { CANCELLED, contentFree, type HostErrorCode } from './host-error.js';
 import { type JsonReader, sameJson } from './plain-json.js';
 import type { Registration } from './registration.js';
@@ -79,6 +79,7 @@ export class Emission {
   constructor(
     /** After the transforms so far. */
     public snapshot: Snapshot,
+    private readonly inputIdentity: string | null,
     readonly registrations: readonly Registration[],
     readonly policy: Policy,
     private readonly options: EmitOptions,
@@ -86,6 +87,12 @@ export class Emission {
     this.signal = options.signal;
     const paused = options.desk?.resumes;
     if (paused && sameJson(paused.interceptors, this.#interceptorNames())) this.#resumed = paused;
+  }
+
+  /** If the emission goes on from one whose content a refusal has removed, the identities that the content had. */
+  get identitiesOfRefused(): Identities | undefined {
+    const paused = this.options.desk?.resumes;
+    return paused?.isEmptied ? paused.identities : undefined;
   }
 
   /** A promise only if the interceptor gives one, so that a synchronous one costs no timer. */
@@ -208,7 +215,15 @@ export class Emission {
         approver,
         id,
       })),
+      identities: this.#identities(),
     };
+  }
+
+  #identities(): Identities {
+    const { identifier } = this.policy.approval;
+    const isTransformed = this.#earlierSnapshots.length > 0;
+    const enforced = isTransformed ? identifier.identify(this.snapshot) : this.inputIdentity;
+    return { provider: identifier.name, input: this.inputIdentity, enforced };
   }
 
   #interceptorNames(): (string | null)[] {

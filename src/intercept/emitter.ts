@@ -183,7 +183,7 @@ export class InterceptionEmitter {
       return this.#finish({ record, target: givenTarget(context) }, heading.facts, options);
     }
 
-    const emission = new Emission(snapshot, registrations, this.#policy, options);
+    const emission = new Emission(snapshot, inputIdentity, registrations, this.#policy, options);
     let combined: Combined;
     if (options.denial) combined = this.#deniedByHost(options.denial, snapshot);
     else if (registrations.length === 0) combined = failedClosed('no_interceptor');
@@ -204,7 +204,8 @@ export class InterceptionEmitter {
     const heading = headingOf(snapshot.json, activeTrace);
     const { verdicts, resolvedBy, consultations } = emission;
     if (consultations.length > 0) Object.assign(heading.facts, approvalFacts(consultations));
-    const findings = { verdicts, resolvedBy, inputIdentity, enforcedIdentity };
+    const own = { provider: identifier.name, input: inputIdentity, enforced: enforcedIdentity };
+    const findings = { verdicts, resolvedBy, identities: emission.identitiesOfRefused ?? own };
     const record = this.#record(registrations, heading, emission.unite(combined), findings);
     // Under some profiles, a failure is not the verdict that wins.
     const cause = combined.verdict.cause ?? verdicts.find((verdict) => verdict.cause !== undefined)?.cause;

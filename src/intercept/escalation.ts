@@ -2,6 +2,7 @@
 
 import { cloneJson, isObject, type Json, type JsonObject } from '../record/json.js';
 import { WAITING_REASON } from '../record/outcome.js';
+import { withoutSalt } from '../record/salt.js';
 import type { InterceptionPoint } from '../record/types.js';
 import { type ApprovalRequest, type ApprovalSeam, askResolver, type Consultation, requestFor } from './approval.js';
 import type { CheckedVerdict } from './checked-verdict.js';
@@ -12,6 +13,13 @@ import type { Verdict } from './verdict.js';
 export const EXPIRY_MEMBER = 'expires_in_ms';
 /** A hundred years. It stands for "never", and is still a date. */
 const LONGEST_WAIT_MS = 100 * 365 * 86_400_000;
+
+/** How a record names a context: as it came, and after its transforms. */
+export interface Identities {
+  provider: string | null;
+  input: string | null;
+  enforced: string | null;
+}
 
 /**
  * An emission that has stopped at an approval, as JSON. It has the context only as the transforms so far have left it.
@@ -24,6 +32,10 @@ export interface PausedEmission {
   verdicts: CheckedVerdict[];
   /** The approvals that it has been given already. */
   consultations: Consultation[];
+  /** Those of the record of its wait. A request that was stored without them has none. */
+  identities?: Identities;
+  /** Its content has been removed, so only `identities` can still name it. */
+  isEmptied?: true;
 }
 
 /** The host's side of a consultation. It may keep the request, and answer it in a later run. */
@@ -121,10 +133,15 @@ const EMPTY_TARGETS: Partial<Record<InterceptionPoint, Json>> = {
   output: { content: null },
 };
 
-/** All that is needed to record that a paused emission was refused. It holds no payload. */
+/**
+ * All that is needed to record that a paused emission was refused. It holds no payload. The salt goes too, since with it
+ * the identities would confirm a guess at the content.
+ */
 export function withoutContent(paused: PausedEmission): PausedEmission {
   const snapshot = Snapshot.of(paused.context);
   const { json } = snapshot.withTarget(EMPTY_TARGETS[snapshot.context.interception_point] ?? null);
-  const context = isObject(json.tool_call) ? { ...json, tool_call: { ...json.tool_call, args: {} } } : json;
-  return { ...paused, context, verdicts: paused.verdicts.map(({ recorded }) => ({ recorded })) };
+  const context: JsonObject = { ...json, timestamp: withoutSalt(snapshot.context.timestamp) };
+  if (isObject(json.tool_call)) context.tool_call = { ...json.tool_call, args: {} };
+  const verdicts = paused.verdicts.map(({ recorded }) => ({ recorded }));
+  return { ...paused, context, verdicts, isEmptied: true };
 }

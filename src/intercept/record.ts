@@ -4,6 +4,7 @@ import type { Facts, InterceptionRecord, RecordedVerdict, TraceIds, VerdictSumma
 import type { Consultation } from './approval.js';
 import type { CheckedVerdict } from './checked-verdict.js';
 import type { Combined, Policy } from './emission.js';
+import type { Identities } from './escalation.js';
 import { isInterceptionPoint } from './points.js';
 import type { Registration } from './registration.js';
 
@@ -27,8 +28,7 @@ export type Heading = Pick<
 /** The parts of an outcome that only an emission that reached its interceptors has. */
 export interface Findings {
   verdicts?: readonly CheckedVerdict[];
-  inputIdentity?: string | null;
-  enforcedIdentity?: string | null;
+  identities?: Identities;
   resolvedBy?: InterceptionRecord['resolved_by'];
 }
 
@@ -117,15 +117,15 @@ export function buildRecord(
   registrations: readonly Registration[],
   heading: Heading,
   { verdict, decidedBy }: Combined,
-  { verdicts = [], inputIdentity = null, enforcedIdentity = null, resolvedBy }: Findings = {},
+  { verdicts = [], identities = { provider, input: null, enforced: null }, resolvedBy }: Findings = {},
 ): InterceptionRecord {
   const record: InterceptionRecord = {
     interception_point: heading.interception_point,
     mode,
     verdict: withMessagesCut(verdict.recorded),
-    input_identity: inputIdentity,
-    enforced_identity: enforcedIdentity,
-    identity_provider: provider,
+    input_identity: identities.input,
+    enforced_identity: identities.enforced,
+    identity_provider: identities.provider,
     session_id: heading.session_id,
     sequence: heading.sequence,
     decided_by: decidedBy,
@@ -136,7 +136,7 @@ export function buildRecord(
   // Any sink may be handed this record, so the salt stays behind here and not only in a pipeline.
   if (heading.timestamp !== undefined) record.timestamp = withoutSalt(heading.timestamp);
   // A provider of the host's own may leave the timestamp out of its hash.
-  if (provider === 'jcs-sha256' && hasSalt(heading.timestamp)) markSalted(record);
+  if (identities.provider === 'jcs-sha256' && hasSalt(heading.timestamp)) markSalted(record);
   if (heading.trace) record.trace = heading.trace;
   if (composition.profile.startsWith('sequential')) record.fold_truncated = verdicts.length < registrations.length;
   if (resolvedBy) record.resolved_by = resolvedBy;

@@ -10,6 +10,7 @@ import {
   escalate,
   exportJournal,
   Human,
+  hmacSha256,
   InterceptionBlocked,
   JournalError,
   JsonlJournal,
@@ -26,6 +27,7 @@ import {
   transform,
 } from '../../src/index.js';
 import { redact } from '../../src/policies/index.js';
+import { isMarkedSalted } from '../../src/record/salt.js';
 import { INTERCEPTION_POINTS } from '../../src/record/types.js';
 import { approvalTrail, escalatingAt, escalatingJob } from '../helpers/approvals.js';
 import { emitterOf, emitterWith, never, throwing } from '../helpers/emitter.js';
@@ -265,6 +267,52 @@ test.each(['post_model_call', 'post_tool_call', 'output'])(
     expect(asked).toHaveLength(calls);
   },
 );
+
+describe.each(['input', 'post_model_call', 'post_tool_call', 'output'])('the record of a refusal at %s', (point) => {
+  const identitiesIn = ({ input_identity, enforced_identity, identity_provider }) => ({
+    input_identity,
+    enforced_identity,
+    identity_provider,
+  });
+  const policies = [redact({ points: [point] }), { intercept: escalatingAt(point) }];
+  const otherProvider = { identityProvider: hmacSha256({ keyId: 'a', key: 'k'.repeat(32) }) };
+
+  test.each([
+    ['a rejection', policies, {}],
+    ['a change of the policies and of the identity provider', [{ intercept: allow }], otherProvider],
+  ])('has the identities of what waited, after %s', async (_, laterPolicies, options) => {
+    const [first, later] = [emitterOf(policies), emitterOf(laterPolicies, options)];
+    const { run, approvals, suspend } = chain(first);
+    await approvals.reject(await suspend(), BY);
+    const { record } = await failure(run(later));
+    const waited = first.records.find((each) => outcomeOf(each) === 'waiting');
+    expect([outcomeOf(record), identitiesIn(record)]).toEqual(['rejected', identitiesIn(waited)]);
+    expect(isMarkedSalted(record)).toBe(true);
+  });
+});
+
+test('an expired result is named as it came and as it was redacted, and the store keeps no salt of it', async () => {
+  const folder = scratch();
+  const emitter = emitterOf([redact(), { intercept: escalatingAt('post_model_call') }]);
+  const { run, suspend } = chain(emitter, new JsonlJournal(join(folder, 'run.jsonl')), {
+    answer: 'to jane@example.com',
+  });
+  await suspend();
+  const waited = emitter.records.find((each) => outcomeOf(each) === 'waiting');
+  const hasSalt = () => /\.\d{27}Z/.test(allText(join(folder, 'verdictlog-approvals')));
+  expect([waited.input_identity === waited.enforced_identity, hasSalt()]).toEqual([false, true]);
+
+  onTestFinished(() => vi.restoreAllMocks());
+  vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 31 * 86_400_000);
+  await new JsonlJournal(join(folder, 'run.jsonl')).approvals.tidy();
+  expect(hasSalt()).toBe(false);
+  const { record } = await failure(run());
+  expect([outcomeOf(record), record.input_identity, record.enforced_identity]).toEqual([
+    'expired',
+    waited.input_identity,
+    waited.enforced_identity,
+  ]);
+});
 
 test('an approval does not serve for other content: its request is withdrawn, and a new one is made', async () => {
   let text = 'small';
