@@ -8,7 +8,6 @@ import { hostError, isHostError, permits } from '../intercept/checked-verdict.js
 import type { ToolCall } from '../intercept/context.js';
 import { type ApprovalDesk, type Escalation, isWaiting, writtenOut } from '../intercept/escalation.js';
 import { allow } from '../intercept/verdict.js';
-import { FolderApprovals } from '../journal/approvals/folder.js';
 import {
   type Answer,
   consultationOf,
@@ -20,11 +19,9 @@ import {
   withoutPayloads,
 } from '../journal/approvals/request.js';
 import type { RequestTable } from '../journal/approvals/request-table.js';
+import { defaultTable } from './default-approvals.js';
 import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
-
-/** The folder that a pipeline has by default. */
-const DEFAULT_FOLDER = '.verdictlog';
 
 const NOT_ASKED =
   'no request waits for this call: the approval is forged, spent, for other arguments, or in another store';
@@ -70,14 +67,20 @@ export class CallDesk implements ApprovalDesk {
   #grant: Consultation | undefined;
   #hasAsked = false;
   #lookup: Promise<{ key: string; stored: StoredRequest | undefined }> | undefined;
+  /** A request for this call waits, or the store cannot say that none does. */
   #isOpen = false;
+  #lookupFailure: unknown;
+  /** What the person has answered, once that is known. */
+  #answer: boolean | undefined;
   #ownTable: RequestTable | undefined;
 
   constructor(
     private readonly options: GuardOptions,
     private readonly call: ToolCall<unknown>,
     private readonly approval: CallApproval,
-  ) {}
+  ) {
+    this.#answer = approval.answer;
+  }
 
   get needsResolver(): boolean {
     return this.approval.cannotAsk === true && !this.#personComesFirst && !this.#isOpen;
@@ -92,14 +95,24 @@ export class CallDesk implements ApprovalDesk {
   }
 
   get #table(): RequestTable {
-    this.#ownTable ??= (this.options.approvals ?? new FolderApprovals(DEFAULT_FOLDER)).table;
+    this.#ownTable ??= this.options.approvals?.table ?? defaultTable(this.approval.proof !== undefined);
     return this.#ownTable;
   }
 
-  /** Call it before the emission of a call that `isResumed`. */
+  /**
+   * Call it before the emission of a call that `isResumed`. It never rejects. A given store that fails may hold a rejection,
+   * so `consult` then fails in its place, within the emission, which denies the call and records that.
+   */
   async lookForRequest(): Promise<void> {
-    const finding = this.#find().catch((error) => (this.options.approvals ? Promise.reject(error) : undefined));
-    this.#isOpen = this.approval.proof?.id !== undefined || openOf((await finding)?.stored) !== undefined;
+    this.#isOpen = this.approval.proof?.id !== undefined;
+    try {
+      if (openOf((await this.#find()).stored)) this.#isOpen = true;
+    } catch (error) {
+      // An application that asks for no approvals need not have a usable default folder.
+      if (!this.options.approvals) return;
+      this.#isOpen = true;
+      this.#lookupFailure = error;
+    }
   }
 
   /** A client sends its whole history again, with the refusals that are in the trail already. */
@@ -115,12 +128,21 @@ export class CallDesk implements ApprovalDesk {
   /** With a resolver, a policy's escalation is the resolver's to decide. The person decides what it leaves `unresolved`. */
   async consult(escalation: Escalation): Promise<Consultation> {
     this.wasConsulted = true;
+    if (this.#lookupFailure) throw this.#lookupFailure;
     const asksResolver = escalation.hasResolver && !escalation.isRequiredByDesk;
     if (!this.#grant && (this.#personComesFirst || !asksResolver)) {
       const answered = await this.#fromPerson(escalation);
       if (!permits(answered.verdict)) return answered;
     }
     return asksResolver ? this.#fromResolver(escalation) : (this.#grant as Consultation);
+  }
+
+  /** The framework obeys a refusal, and suspends for its own reasons, whether or not the store works. */
+  despiteFailure(message: string): Consultation | undefined {
+    const id = this.approval.proof?.id;
+    if (this.#answer === false) return consultationOf(this.#answerOf(false), id);
+    const isSuspended = this.suspension !== undefined || this.approval.isRequired === true;
+    return isSuspended ? { verdict: hostError('approval_unresolved', message), id } : undefined;
   }
 
   /** A policy has denied an answered call before anybody was consulted, so its request would otherwise go on waiting. */
@@ -157,16 +179,13 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #fromPerson(escalation: Escalation, newId?: string): Promise<Consultation> {
-    const { proof, answer: given } = this.approval;
-    // The default folder may not be writable, and neither a refusal nor a proven approval needs it.
-    const needsStore = this.options.approvals !== undefined || given === undefined || (given && !proof);
-    const found = await this.#find().catch((error) => (needsStore ? Promise.reject(error) : undefined));
-    if (!found) return this.#granting(consultationOf(this.#answerOf(given as boolean), undefined));
-    const { key, stored } = found;
+    const { proof } = this.approval;
+    const { key, stored } = await this.#find();
     const open = openOf(stored);
     const id = open?.id ?? proof?.id ?? newId ?? newRequestId(key);
     const terms = { id, expiresAt: open?.expiresAt ?? proof?.expiresAt ?? escalation.expiry() };
-    const answer = given ?? (await this.#ask(escalation, terms, open));
+    this.#answer ??= await this.#ask(escalation, terms, open);
+    const answer = this.#answer;
     if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
     if (!open && answer === false) return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));

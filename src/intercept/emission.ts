@@ -199,8 +199,9 @@ export class Emission {
       return await (desk ? desk.consult(escalation) : escalation.askResolver());
     } catch (error) {
       this.policy.onError(error, { interceptor: undefined, point: this.snapshot.context.interception_point });
-      const failure = hostError('approval_resolver_failed', `the approval could not be kept: ${contentFree(error)}`);
-      return { verdict: { ...failure, cause: error } };
+      const message = `the approval could not be kept: ${contentFree(error)}`;
+      const outcome = desk?.despiteFailure?.(message) ?? { verdict: hostError('approval_resolver_failed', message) };
+      return { ...outcome, verdict: { ...outcome.verdict, cause: error } };
     }
   }
 

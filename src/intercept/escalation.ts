@@ -51,6 +51,11 @@ export interface ApprovalDesk {
   isRequired?(subjects: () => JsonObject[]): boolean;
   /** If this rejects, the action is denied. */
   consult(escalation: Escalation): Promise<Consultation>;
+  /**
+   * After `consult` has rejected: the wait or the refusal that the host goes through with all the same, and that the record
+   * must therefore tell of. It is never a permit. Without one, the record is of a host error.
+   */
+  despiteFailure?(message: string): Consultation | undefined;
 }
 
 export const isWaiting = ({ verdict }: Consultation): boolean => verdict.recorded.reason === WAITING_REASON;

@@ -1,5 +1,5 @@
 /** The frameworks' own approvals. These use the built package, as the processes that they start do. */
-import { writeFileSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { interrupt } from '@langchain/langgraph';
@@ -19,7 +19,7 @@ import {
 import { GuardedRun } from 'verdictlog/adapters/kit';
 import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
 import { requireApproval } from 'verdictlog/policies';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { allText, jsonLines, scratch } from '../helpers/files.js';
 import { cli, script } from '../helpers/processes.js';
@@ -54,6 +54,23 @@ function appFor(
 }
 
 const BY_APP = { policies: [ALLOWS], ownApproval: true };
+const DEFAULT_STORE = { approvals: undefined };
+
+/** Moves this process to a new folder, and so to another default store, until the test ends. */
+function moveToNewMachine() {
+  const [before, folder] = [process.cwd(), scratch()];
+  process.chdir(folder);
+  onTestFinished(() => process.chdir(before));
+}
+
+/** Ways to break the default folder that hold for root too. */
+const BROKEN_FOLDERS = [
+  ['read', () => writeFileSync('.verdictlog', '')],
+  ['written', () => symlinkSync('missing/folder', '.verdictlog')],
+];
+
+const breakStore = (approvals, method) =>
+  vi.spyOn(approvals.table.store, method).mockRejectedValue(new Error('the store is down'));
 
 describe.each([
   ['ai', 'a policy', {}],
@@ -159,6 +176,22 @@ describe.each([
     expect([app.ran, await app.approvals.list()]).toEqual([[], []]);
   });
 
+  test.each([
+    [true, 'read'],
+    [true, 'replace'],
+    [false, 'read'],
+    [false, 'replace'],
+  ])('the answer %s runs nothing and has its record if the store fails to %s', async (answer, method) => {
+    const onError = vi.fn();
+    const app = await waiting({ options: { onError } });
+    breakStore(app.approvals, method);
+    await app.turn(app.state, answer);
+    // In a policy's interrupt, the guard takes LangGraph's answer only after it has read the request.
+    const isUnheard = framework === 'langchain' && !scene.ownApproval && method === 'read';
+    const outcome = answer || isUnheard ? 'error' : 'rejected';
+    expect([app.ran, app.trail(), onError.mock.calls.length]).toEqual([[], ['waiting', outcome], 1]);
+  });
+
   test('on a replica with another store, only a checkpoint proves that the call was asked about', async () => {
     const app = await waiting();
     await app.turn(app.state, true, { approvals: new MemoryApprovals() });
@@ -220,6 +253,24 @@ describe.each(Object.keys(TURNS))('%s', (framework) => {
       [expect.stringContaining(`the approvals in ${file}`)],
     ]);
   });
+
+  test.each(BROKEN_FOLDERS)(
+    "if the default folder cannot be %s, the application's wait and its rejection are recorded as such",
+    async (_, breakFolder) => {
+      moveToNewMachine();
+      breakFolder();
+      const onError = vi.fn();
+      const app = appFor(framework, { ...BY_APP, options: { onError } });
+      const { isWaiting, state } = await app.turn(undefined, undefined, DEFAULT_STORE);
+      expect([isWaiting, app.entries[0].record.verdict.message, onError.mock.calls.length]).toEqual([
+        true,
+        expect.stringContaining('could not be kept'),
+        1,
+      ]);
+      await app.turn(state, false, DEFAULT_STORE);
+      expect([app.ran, app.trail(), app.entries[1].facts.approver]).toEqual([[], ['waiting', 'rejected'], 'u-17']);
+    },
+  );
 
   test('with default settings, runs escalate, their process exits, and another process answers and resumes them', async () => {
     const cwd = scratch();
@@ -376,6 +427,44 @@ describe('langchain', () => {
       expect([app.ran, second.isWaiting]).toEqual([[1], true]);
     },
   );
+
+  test('a run that is interrupted although its request cannot be written is recorded as waiting', async () => {
+    const app = appFor('langchain');
+    await app.approvals.table.keyFor('makes the salt');
+    breakStore(app.approvals, 'replace');
+    expect([(await app.turn()).isWaiting, app.trail()]).toEqual([true, ['waiting']]);
+  });
+
+  test('with guardMiddleware alone, a resumed call whose request cannot be read has its record', async () => {
+    const app = appFor('langchain', { isAlone: true });
+    const { state } = await app.turn();
+    breakStore(app.approvals, 'read');
+    await app.turn(state, true);
+    expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'error']]);
+  });
+
+  test('a resolver is not asked about a resumed call whose request cannot be read', async () => {
+    const app = appFor('langchain');
+    const { state } = await app.turn();
+    await app.approvals.reject(app.entries[0].facts.approval, { approver: 'manager' });
+    breakStore(app.approvals, 'read');
+    const resolve = ({ context_identity }) => ({ outcome: 'approve', context_identity, verdict: allow() });
+    const emitter = new InterceptionEmitter({ resolver: { resolve } }).register(requireApproval(['refund']));
+    await app.turn(state, true, { emitter });
+    expect([app.ran, emitter.records.map(outcomeOf)]).toEqual([[], expect.arrayContaining(['error'])]);
+  });
+
+  describe.each(BROKEN_FOLDERS)('on a replica whose default folder cannot be %s', (_, breakFolder) => {
+    test.each([{}, BY_APP])('a checkpoint proves an approval, which serves once (%#)', async (scene) => {
+      const app = appFor('langchain', scene);
+      const { state } = await app.turn();
+      moveToNewMachine();
+      breakFolder();
+      await app.turn(state, true, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result', 'error']]);
+    });
+  });
 
   test('an edit to another tool settles the request that was made', async () => {
     const app = appFor('langchain', BY_APP);
