@@ -43,6 +43,8 @@ export interface CallApproval {
   asked?: { name: string; args: unknown };
   /** State that no client can forge shows that this very call was asked about. It stands in for a request that the store lacks. */
   proof?: Partial<RequestTerms>;
+  /** Is told of the request that the call waits for, by an adapter that will bring these terms back as `proof`. */
+  onWait?(terms: RequestTerms): void;
   /** The model has just made the call, so no answer that the store has can be for it. */
   isNew?: boolean;
   /** Of the model's response. Some providers number their calls from 0 in each. */
@@ -55,6 +57,13 @@ export interface CallApproval {
   ask?(request: RequestTerms & { isAnswered: boolean; reason: string | undefined }): Promise<boolean | undefined>;
   /** Whether something that a resolver or a tool throws is the framework's way to suspend. */
   isSuspension?(thrown: unknown): boolean;
+}
+
+/** All that an approval is bound to. Throws if the arguments cannot be mapped to JSON. */
+export function callText(options: GuardOptions, { id, name, args }: ToolCall<unknown>, responseId?: string): string {
+  const { agentId, tenantId = null, conversationId = null } = options;
+  const json = new JsonView(args).readTarget(args);
+  return canonicalize([agentId, tenantId, conversationId, responseId ?? null, id, name, json]) ?? '';
 }
 
 export class CallDesk implements ApprovalDesk {
@@ -94,8 +103,12 @@ export class CallDesk implements ApprovalDesk {
     return this.approval.isRequired === true || this.approval.answer !== undefined;
   }
 
+  get #hasProof(): boolean {
+    return this.approval.proof !== undefined || this.approval.onWait !== undefined;
+  }
+
   get #table(): RequestTable {
-    this.#ownTable ??= this.options.approvals?.table ?? defaultTable(this.approval.proof !== undefined);
+    this.#ownTable ??= this.options.approvals?.table ?? defaultTable(this.#hasProof);
     return this.#ownTable;
   }
 
@@ -187,8 +200,10 @@ export class CallDesk implements ApprovalDesk {
     this.#answer ??= await this.#ask(escalation, terms, open);
     const answer = this.#answer;
     if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
-    if (!open && answer === false) return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));
+    // A proven refusal is stored below, so that the same proof cannot bring an approval later.
+    if (!open && !isProven && answer === false)
+      return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     if (!open && !isProven) return { verdict: hostError('approval_identity_mismatch', NOT_ASKED), id: stored?.id };
     if (!open) await this.#add(escalation, terms);
     return this.#granting(await this.#settle(id, answer === undefined ? undefined : this.#answerOf(answer)));
@@ -223,13 +238,15 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #wait(escalation: Escalation, terms: Partial<RequestTerms> & { id: string }): Promise<Consultation> {
-    const { id } = await this.#add(escalation, { expiresAt: escalation.expiry(), ...terms });
+    const { id, expiresAt } = await this.#add(escalation, { expiresAt: escalation.expiry(), ...terms });
     this.waitsFor = id;
+    this.approval.onWait?.({ id, expiresAt });
     return { verdict: hostError('approval_unresolved'), id };
   }
 
   #add(escalation: Escalation, { id, expiresAt }: RequestTerms): Promise<StoredRequest> {
-    const request = requestOf(escalation, id, expiresAt);
+    const request: StoredRequest = requestOf(escalation, id, expiresAt);
+    if (this.#hasProof) request.hasProof = true;
     return this.#table.add(this.options.approvals ? request : withoutPayloads(request));
   }
 
@@ -252,18 +269,9 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #read(): Promise<{ key: string; stored: StoredRequest | undefined }> {
-    const { agentId, tenantId, conversationId } = this.options;
     const { asked: { name, args } = this.call, proof, responseId, isNew } = this.approval;
-    const content = [
-      agentId,
-      tenantId ?? null,
-      conversationId ?? null,
-      responseId ?? null,
-      this.call.id,
-      name,
-      new JsonView(args).readTarget(args),
-    ];
-    const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(canonicalize(content) ?? '');
+    const content = callText(this.options, { id: this.call.id, name, args }, responseId);
+    const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(content);
     const found = await this.#table.read(key);
     const stored = found && (await this.#table.settle(found.id));
     if (!isNew || !openOf(stored)?.answer) return { key, stored };

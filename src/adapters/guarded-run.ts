@@ -124,6 +124,11 @@ export class GuardedRun {
   }
 
   /** @internal */
+  get options(): GuardOptions {
+    return this.#settings.options;
+  }
+
+  /** @internal */
   get enforces(): boolean {
     return this.#settings.options.emitter.enforces !== false;
   }

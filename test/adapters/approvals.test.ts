@@ -345,14 +345,99 @@ describe('ai', () => {
     expect(app.entries.map(({ facts }) => facts.tool)).toEqual(['(unknown)']);
   });
 
-  test.runIf('InvalidToolApprovalSignatureError' in ai)(
-    "the SDK's signature proves a request that is in no store",
-    async () => {
-      const app = appFor('ai', { settings: { experimental_toolApprovalSecret: 's'.repeat(32) } });
-      await app.turn((await app.turn()).state, true, { approvals: new MemoryApprovals() });
-      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result']]);
-    },
-  );
+  describe.runIf('InvalidToolApprovalSignatureError' in ai).each([
+    ['a policy', {}],
+    ['a policy, streaming', { stream: true }],
+    ['needsApproval', BY_APP],
+  ])("with the SDK's signature, asked by %s", (_, scene) => {
+    const settings = { experimental_toolApprovalSecret: 's'.repeat(32) };
+    const signedApp = (more) => appFor('ai', { ...scene, settings, ...more });
+    const newReplica = () => ({ approvals: new MemoryApprovals() });
+    const ids = ({ entries }) => entries.flatMap(({ facts }) => facts.approval ?? []);
+    function passDays(days) {
+      onTestFinished(() => vi.restoreAllMocks());
+      vi.spyOn(Date, 'now').mockReturnValue(Date.now() + days * 86_400_000);
+    }
+
+    test('another replica accepts the approval once, under the id of its request', async () => {
+      const [app, replica] = [signedApp(), newReplica()];
+      const { state } = await app.turn();
+      await Promise.all([app.turn(state, true, replica), app.turn(state, true, replica)]);
+      expect([app.ran, app.trail().sort()]).toEqual([[250], ['approved', 'error', 'result', 'waiting']]);
+      expect(new Set(ids(app)).size).toBe(1);
+    });
+
+    test.each([
+      [29, [250], ['waiting', 'approved', 'result']],
+      [31, [], ['waiting', 'expired']],
+    ])('another replica knows when the request expires (%d days)', async (days, ran, trail) => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      passDays(days);
+      await app.turn(state, true, newReplica());
+      expect([app.ran, app.trail()]).toEqual([ran, trail]);
+    });
+
+    test('a replica remembers a used approval for as long as its request has not expired', async () => {
+      const app = signedApp({ options: { approvalExpiryMs: 365 * 86_400_000 } });
+      const { state } = await app.turn();
+      await app.turn(state, true);
+      passDays(100);
+      await app.approvals.tidy();
+      await app.turn(state, true);
+      expect([app.ran, app.trail().at(-1)]).toEqual([[250], 'error']);
+    });
+
+    test('the approvals of two equal calls serve once each', async () => {
+      const app = signedApp();
+      const first = await app.turn();
+      await app.turn(first.state, true);
+      const second = await app.turn();
+      for (const { state } of [first, second, first, second]) await app.turn(state, true);
+      expect(app.ran).toEqual([250, 250]);
+    });
+
+    test.each([{ conversationId: 'other' }, { tenantId: 'other' }, { agentId: 'other' }])(
+      'the approval does not serve under %o',
+      async (other) => {
+        const app = signedApp();
+        await app.turn((await app.turn()).state, true, other);
+        expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'error']]);
+      },
+    );
+
+    test('a replica that has seen the rejection records it once, and refuses a later approval', async () => {
+      const [app, replica] = [signedApp(), newReplica()];
+      const { state } = await app.turn();
+      for (const answer of [false, false, true]) await app.turn(state, answer, replica);
+      expect([app.ran, app.trail(), new Set(ids(app)).size]).toEqual([[], ['waiting', 'rejected', 'error'], 1]);
+    });
+
+    test('a rejection with changed terms, whose signature the SDK does not check, leaves the request alone', async () => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      await app.turn(state.replace(/\.\d{13}\./, '.9999999999999.'), false);
+      expect([await app.approvals.list(), ids(app)[1] === ids(app)[0]]).toMatchObject([[{ id: ids(app)[0] }], false]);
+    });
+
+    test("a manager's rejection in the store wins over the signature", async () => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      await app.approvals.reject(ids(app)[0], { approver: 'manager' });
+      await app.turn(state, true);
+      expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'rejected']]);
+    });
+
+    test.each(BROKEN_FOLDERS)('the approval serves once if the default folder cannot be %s', async (_, breakFolder) => {
+      moveToNewMachine();
+      breakFolder();
+      const app = signedApp();
+      const { state } = await app.turn(undefined, undefined, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result', 'error']]);
+    });
+  });
 
   test('a new call is asked about anew, although an old request with its id and arguments is answered', async () => {
     const app = appFor('ai');

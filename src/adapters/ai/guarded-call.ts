@@ -62,6 +62,7 @@ export class GuardedCall {
     return {
       ...given,
       ...this.#span.settings(given),
+      ...approvals.settings,
       tools: tools && Object.fromEntries(guardedTools),
       ...(given.toolApproval && { toolApproval: approvals.guarded(given.toolApproval) }),
       prepareStep: guardedStep,

@@ -32,8 +32,8 @@ export function guardTool(name: string, tool: Tool, run: GuardedRun, admit: Admi
       const messages = await admit(options.messages);
       const perform = (permitted: unknown): Promise<unknown> =>
         finalValue(execute.call(tool, permitted, { ...options, messages }));
-      const id = options.toolCallId;
-      return run.tool({ id, name, args }, perform, { signal: options.abortSignal, approval: approvals.take(id) });
+      const call = { id: options.toolCallId, name, args };
+      return run.tool(call, perform, { signal: options.abortSignal, approval: approvals.take(call) });
     };
   if (execute)
     guarded.needsApproval = async (args, options): Promise<boolean> => {

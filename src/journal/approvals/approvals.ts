@@ -85,7 +85,10 @@ function checkedId(given: unknown): string {
   );
 }
 
-const pendingOf = ({ held: _, heldIfRefused: __, ...request }: StoredRequest): PendingApproval => request;
+function pendingOf(stored: StoredRequest): PendingApproval {
+  const { held: _held, heldIfRefused: _heldIfRefused, hasProof: _hasProof, ...request } = stored;
+  return request;
+}
 
 /** The requests that runs wait for. Any process may list and answer them. A store's failure is a `JournalError`. */
 export class Approvals {

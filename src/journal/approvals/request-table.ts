@@ -62,7 +62,8 @@ export class RequestTable {
       const next = edit(current);
       if (!next) return current;
       const waitsUntil = next.answer || next.isSpent ? undefined : Date.parse(next.expiresAt);
-      const keptUntil = (waitsUntil ?? Date.now()) + KEPT_MS;
+      const provableUntil = next.hasProof ? Date.parse(next.expiresAt) : 0;
+      const keptUntil = Math.max(waitsUntil ?? Date.now(), provableUntil) + KEPT_MS;
       const row = { text: this.#encode(key, next), session: next.session, waitsUntil, keptUntil };
       if (await this.#use('write to', (store) => store.replace(key, text, row))) return next;
     }

@@ -38,6 +38,8 @@ export interface StoredRequest extends PendingApproval {
   answer?: Answer;
   /** The run has taken the answer, or no longer needs one. All that is left tells a late answer from a wrong id. */
   isSpent?: true;
+  /** Something outside the store can prove it until it expires, so the row must say until then that it has served. */
+  hasProof?: true;
   /** What the run needs to go on without asking its model or tool again. */
   held?: unknown;
   /** Takes its place after a rejection or an expiry, which the run only has to record. */
