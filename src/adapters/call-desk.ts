@@ -128,6 +128,11 @@ export class CallDesk implements ApprovalDesk {
     }
   }
 
+  /** Whether the store shows that this very call was asked about. Never rejects. */
+  async hasRequest(): Promise<boolean> {
+    return (await this.#find().catch(() => undefined))?.stored !== undefined;
+  }
+
   /** A client sends its whole history again, with the refusals that are in the trail already. */
   async repeatsRefusal(): Promise<boolean> {
     if (this.approval.answer !== false || this.approval.isAutomatic) return false;

@@ -4,6 +4,7 @@ import { hostError } from '../intercept/checked-verdict.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
 import type { EmitOptions, HostDenial } from '../intercept/emission.js';
 import type { ApprovalDesk } from '../intercept/escalation.js';
+import { shownArgs } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { InterceptionPoint, TraceIds } from '../record/types.js';
 import { factsFor, GuardedToolCall, type ToolOptions } from './guarded-tool-call.js';
@@ -120,6 +121,26 @@ export class GuardedRun {
     return this.#inSession(options.signal, async (session) => {
       const guarded = new GuardedToolCall(session, call, options);
       return !(await guarded.repeatsRefusal()) && (await guarded.judge()) === 'permitted';
+    });
+  }
+
+  /**
+   * @internal Emits `pre_tool_call` for calls that run together where we cannot see, and whose arguments we cannot change.
+   * Rejects unless all pass as they are. The caller must then run none, and end the run.
+   */
+  permitElsewhere(
+    calls: { call: ToolCall<unknown>; options: ToolOptions<never> }[],
+    signal?: AbortSignal,
+  ): Promise<void> {
+    return this.#inSession(signal, async (session) => {
+      const all = calls.map(({ call, options }) => new GuardedToolCall(session, call, options));
+      for (const guarded of all) {
+        const passed = await guarded.permit();
+        session.owed.add(guarded.closeUnrun);
+        if (!isDeepStrictEqual(passed, shownArgs(guarded.call.args)))
+          throw misshapen('pre_tool_call', 'the arguments of a tool that the provider hosts as they are');
+      }
+      for (const guarded of all) session.owed.delete(guarded.closeUnrun);
     });
   }
 

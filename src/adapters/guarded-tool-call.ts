@@ -28,6 +28,8 @@ export interface ToolOptions<Result> {
   canWait?: boolean;
   /** @internal By default, only the message of an error is judged and handed on. */
   errors?: ErrorView;
+  /** @internal The name comes from a client, and no list of tools has it. It counts as unknown unless the call has a request. */
+  isNameClaimed?: boolean;
   /** @internal */
   approval?: CallApproval;
 }
@@ -43,7 +45,7 @@ function unlessStuck<Result>(result: PromiseLike<Result> | Result, signal: Abort
 /** The two emissions around one tool call of a framework. The first may come well before the framework runs the tool. */
 export class GuardedToolCall {
   readonly #desk: CallDesk | undefined;
-  readonly #facts: Facts | undefined;
+  #facts: Facts | undefined;
   /** Gives the arguments that passed. */
   #verdict: Promise<object> | undefined;
   /** The same, as JSON. */
@@ -79,6 +81,11 @@ export class GuardedToolCall {
       : 'denied';
   }
 
+  /** Emits `pre_tool_call`, and gives the arguments that passed. Rejects on a deny. */
+  permit(): Promise<object> {
+    return this.#before();
+  }
+
   /** The `post_tool_call` of a call that was permitted, and that the framework then never ran. */
   readonly closeUnrun = (): Promise<void> =>
     this.#after('the framework did not run the call', true, this.options.signal).then(ignore, ignore);
@@ -103,9 +110,10 @@ export class GuardedToolCall {
 
   async #before(): Promise<object> {
     const { session, call } = this;
-    const { signal, approval } = this.options;
+    const { signal, approval, isNameClaimed } = this.options;
     const desk = this.#desk;
     if (approval?.isResumed) await desk?.lookForRequest();
+    if (isNameClaimed) this.#facts = factsFor(!(await desk?.hasRequest()));
     const given = shownArgs(call.args);
     const view = new JsonView(given);
     let json: unknown;

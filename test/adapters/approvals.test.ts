@@ -6,6 +6,7 @@ import { interrupt } from '@langchain/langgraph';
 import { Agent, hostedMcpTool, setTracingDisabled, shellTool, tool, Usage } from '@openai/agents';
 import * as ai from 'ai';
 import manifest from 'ai/package.json' with { type: 'json' };
+import { createMiddleware, humanInTheLoopMiddleware } from 'langchain';
 import {
   ApprovalPending,
   allow,
@@ -16,11 +17,13 @@ import {
   outcomeOf,
   transform,
 } from 'verdictlog';
+import { guard as guardAi } from 'verdictlog/adapters/ai';
 import { GuardedRun } from 'verdictlog/adapters/kit';
 import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
 import { requireApproval } from 'verdictlog/policies';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
+import { mockModel, said } from '../helpers/ai.js';
 import { allText, jsonLines, scratch } from '../helpers/files.js';
 import { cli, script } from '../helpers/processes.js';
 import { TURNS } from '../helpers/refund-apps.mjs';
@@ -454,7 +457,172 @@ describe('ai', () => {
   });
 });
 
+describe.each(['generateText', 'streamText'])("ai's %s, with a tool that the provider hosts", (method) => {
+  const hosted = (id) => [
+    {
+      type: 'tool-call',
+      toolCallId: id,
+      toolName: 'mcp.refund',
+      input: '{"amount":250}',
+      providerExecuted: true,
+      dynamic: true,
+    },
+    { type: 'tool-approval-request', approvalId: `a-${id}`, toolCallId: id },
+  ];
+  const answering = (approved, id = 'c0') => ({
+    role: 'tool',
+    content: [{ type: 'tool-approval-response', approvalId: `a-${id}`, approved, providerExecuted: true }],
+  });
+
+  /** `sent` has the answers that have reached the provider. */
+  async function turn(app, messages, content = said('Done.'), changes = {}) {
+    const model = mockModel(content);
+    const errors = [];
+    try {
+      const onError = ({ error }) => void errors.push(error);
+      const result = await guardAi({ ...app.guard, ...changes })[method]({ model, messages, onError });
+      messages = [...messages, ...(await result.response).messages];
+    } catch (thrown) {
+      errors.push(thrown);
+    }
+    const parts = model.prompts.flat().flatMap((message) => message.content);
+    const sent = parts.filter(({ type }) => type === 'tool-approval-response').map(({ approved }) => approved);
+    return { messages, error: errors[0], sent };
+  }
+  const asking = async (app, content = hosted('c0')) =>
+    (await turn(app, [{ role: 'user', content: 'Refund me.' }], content)).messages;
+
+  describe.each([
+    ['the provider', [ALLOWS]],
+    ['a policy too', [requireApproval(['mcp.refund'])]],
+  ])('asked by %s', (_, policies) => {
+    test.each([
+      [true, 'approved'],
+      [false, 'rejected'],
+    ])('the wait and the answer %s are in the trail, and the provider gets the answer', async (answer, outcome) => {
+      const app = appFor('ai', { policies });
+      const { sent } = await turn(app, [...(await asking(app)), answering(answer)]);
+      expect([sent, app.trail(), await app.approvals.list()]).toEqual([[answer], ['waiting', outcome], []]);
+      expect(app.entries[1].facts).toMatchObject({
+        tool: 'mcp.refund',
+        approval: app.entries[0].facts.approval,
+        approver: 'u-17',
+      });
+    });
+  });
+
+  test.each([
+    ['denies', () => deny(), 'InterceptionBlocked', ['denied']],
+    ['transforms', () => transform('$target.amount', 1), 'TypeError', ['transformed', 'result']],
+  ])('an approval does not reach the provider if a policy %s the call', async (_, intercept, name, trail) => {
+    let isStrict = false;
+    const app = appFor('ai', {
+      policies: [{ points: ['pre_tool_call'], intercept: () => (isStrict ? intercept() : allow()) }],
+    });
+    const messages = await asking(app);
+    isStrict = true;
+    const { sent, error } = await turn(app, [...messages, answering(true)]);
+    expect([sent, error.name, app.trail()]).toEqual([[], name, ['waiting', ...trail]]);
+  });
+
+  test('an approved call that another, refused one keeps from running is closed', async () => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const messages = await asking(app, [...hosted('c0'), ...hosted('c1')]);
+    await app.approvals.reject(app.entries[1].facts.approval, { approver: 'manager' });
+    const both = { role: 'tool', content: [...answering(true).content, ...answering(true, 'c1').content] };
+    const { sent } = await turn(app, [...messages, both]);
+    expect([sent, app.trail()]).toEqual([[], ['waiting', 'waiting', 'approved', 'rejected', 'result']]);
+  });
+
+  test.each([true, false])('a name that a client has changed stays out of the trail (%s)', async (answer) => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const changed = JSON.parse(JSON.stringify(await asking(app)).replace('mcp.refund', 'jane@example.com'));
+    const { sent } = await turn(app, [...changed, answering(answer)]);
+    expect([sent.includes(true), app.entries[1].facts.tool]).toEqual([false, '(unknown)']);
+  });
+
+  test('an approval whose call has its result is history, and is not judged again', async () => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const messages = await asking(app);
+    await turn(app, [...messages, answering(true)]);
+    const output = { type: 'text', value: 'refunded' };
+    messages[1].content.push({ type: 'tool-result', toolCallId: 'c0', toolName: 'mcp.refund', output });
+    const { error } = await turn(app, [...messages, answering(true), { role: 'user', content: 'Thanks.' }]);
+    expect([error, app.trail()]).toEqual([undefined, ['waiting', 'approved']]);
+  });
+});
+
+describe.runIf(manifest.version.startsWith('7'))('ai, with a call from within code mode', () => {
+  /** Treats its one inner call as `@ai-sdk/code-mode` does. `answer` is what its `onApprovalRequired` would give. */
+  function codeMode(answer) {
+    const inputSchema = z.object({});
+    const bind = ({ refund }) =>
+      ai.tool({
+        inputSchema,
+        async execute(_, outer) {
+          const [input, toolCallId] = [{ amount: 250 }, `${outer.toolCallId}:tool-1`];
+          const options = { ...outer, toolCallId };
+          if (!(await refund.needsApproval(input, options)) || answer) return refund.execute(input, options);
+          const code = answer === false ? 'CODE_MODE_TOOL_APPROVAL_DENIED' : 'CODE_MODE_TOOL_APPROVAL_REQUIRED';
+          throw Object.assign(new Error('not approved'), { code, details: { toolCallId } });
+        },
+      });
+    return ai.experimental_toolCaller(bind({}), { type: 'local', bind });
+  }
+
+  describe.each([
+    ['a policy', {}],
+    ['needsApproval', BY_APP],
+  ])('asked by %s', (_, { policies, ownApproval }) => {
+    test.each([
+      [true, [250], ['waiting', 'approved', 'result']],
+      [false, [], ['waiting', 'rejected']],
+      [undefined, [], ['waiting']],
+    ])('the answer %s is in the trail', async (answer, ran, trail) => {
+      const app = appFor('ai', { policies });
+      const refund = ai.tool({
+        inputSchema: z.object({ amount: z.number() }),
+        execute: ({ amount }) => app.ran.push(amount),
+        needsApproval: ownApproval,
+      });
+      await guardAi(app.guard).generateText({
+        model: mockModel([{ type: 'tool-call', toolCallId: 'c0', toolName: 'code', input: '{}' }]),
+        prompt: 'Refund me.',
+        tools: { code: codeMode(answer), refund },
+        experimental_toolCallers: { refund: ['code'] },
+        experimental_toolApprovalSecret: 's'.repeat(32),
+      });
+      const ids = new Set(app.entries.flatMap(({ facts }) => facts.approval ?? []));
+      expect([app.ran, app.trail(), ids.size]).toEqual([ran, ['allowed', ...trail, 'result'], 1]);
+    });
+  });
+});
+
 describe('langchain', () => {
+  test.each([undefined, 'per_call'])(
+    'while the middleware asks (%s), no hook of a later middleware is told, so guardMiddleware cannot record the wait',
+    async (interruptMode) => {
+      const heard = [];
+      const hear = (name) => () => void heard.push(name);
+      const around = (name) => (request, handler) => {
+        heard.push(name);
+        return handler(request);
+      };
+      const last = createMiddleware({
+        name: 'last',
+        wrapModelCall: around('wrapModelCall'),
+        wrapToolCall: around('wrapToolCall'),
+        afterModel: hear('afterModel'),
+        afterAgent: hear('afterAgent'),
+      });
+      const when = () => heard.push('asks') > 0;
+      const interruptOn = { refund: { allowedDecisions: ['approve'], when } };
+      const middleware = [humanInTheLoopMiddleware({ interruptOn, interruptMode }), last];
+      const { isWaiting } = await appFor('langchain', { isAlone: true, settings: { middleware } }).turn();
+      expect([isWaiting, heard]).toEqual([true, ['wrapModelCall', 'afterModel', 'asks']]);
+    },
+  );
+
   describe.each([
     ['a policy', {}, ['waiting']],
     ['the middleware', BY_APP, []],

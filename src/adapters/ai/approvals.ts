@@ -1,11 +1,15 @@
 /** The SDK's own approvals: a call that needs one ends the step with a request, and the next call's messages bring the answer. */
 import { randomUUID } from 'node:crypto';
-import type { ModelMessage, ToolApprovalRequest, ToolApprovalResponse, ToolCallPart, ToolSet } from 'ai';
+import type { Tool, ToolCallPart, ToolSet } from 'ai';
 import type { ToolCall } from '../../intercept/context.js';
 import type { CallApproval, RequestTerms } from '../call-desk.js';
 import type { GuardedRun } from '../guarded-run.js';
+import { type Answered, answersIn } from './answers.js';
+import { judgeHostedAnswers } from './hosted-approvals.js';
+import { InnerApprovals } from './inner-approvals.js';
 import { SignedTerms, type SigningSettings } from './signed-terms.js';
 import type { CallSpan } from './telemetry.js';
+import { withMembers } from './with-members.js';
 
 /** What a `toolApproval` of version 7 gives. */
 type Status = string | { type: string } | undefined;
@@ -19,56 +23,11 @@ export interface ApprovalSettings extends SigningSettings {
   toolApproval?: ToolApproval;
 }
 
-interface Answered {
-  call: ToolCall<unknown>;
-  isApproved: boolean;
-  approvalId: string;
-  /** The application's `toolApproval` has decided, and no person. */
-  isAutomatic?: boolean;
-  /** It is in the trail already, or is the provider's to run. */
-  needsNoRecord?: boolean;
-}
-
-type Request = ToolApprovalRequest & { isAutomatic?: boolean };
-
-/** The SDK checks the messages only later, so they may be anything. */
-function partsOf<Part>(messages: ModelMessage[], role: string, type: string): Part[] {
-  const contents = messages.flatMap((message) =>
-    message?.role === role && Array.isArray(message.content) ? [message.content] : [],
-  );
-  return contents.flat().filter((part) => part?.type === type) as Part[];
-}
-
-/** By the id of its call, each answer that has come since the model last spoke. The first for a call counts. */
-function answersIn(messages: ModelMessage[]): Map<string, Answered> {
-  const answers = new Map<string, Answered>();
-  const latest = messages.slice(messages.findLastIndex((message) => message?.role === 'assistant') + 1);
-  const responses = partsOf<ToolApprovalResponse>(latest, 'tool', 'tool-approval-response');
-  if (responses.length === 0) return answers;
-  const calls = new Map(
-    partsOf<ToolCallPart>(messages, 'assistant', 'tool-call').map((part) => [part.toolCallId, part]),
-  );
-  const requests = new Map(
-    partsOf<Request>(messages, 'assistant', 'tool-approval-request').map((part) => [part.approvalId, part]),
-  );
-  for (const { approvalId, approved } of responses) {
-    const request = requests.get(approvalId);
-    const part = request && calls.get(request.toolCallId);
-    if (!part || answers.has(part.toolCallId)) continue;
-    answers.set(part.toolCallId, {
-      call: { id: part.toolCallId, name: part.toolName, args: part.input },
-      isApproved: approved,
-      approvalId,
-      needsNoRecord: part.providerExecuted || request.isAutomatic,
-    });
-  }
-  return answers;
-}
-
 /** The approvals of one call of the SDK. */
 export class CallApprovals {
   readonly #answers: Map<string, Answered>;
   readonly #tools: ToolSet;
+  readonly #inner = new InnerApprovals();
   readonly #terms: SignedTerms | undefined;
 
   constructor(
@@ -88,19 +47,25 @@ export class CallApprovals {
     return this.#terms?.settings ?? {};
   }
 
-  /** Before the model's first step. By then the SDK has run the approved calls, and told the model of the others. */
-  async recordRefusals(): Promise<void> {
+  /**
+   * Before each step of the model. By the first, the SDK has run the approved calls of its own tools, and told the model of
+   * the others. Rejects if the provider is about to get an approval of a call that may not run.
+   */
+  async recordAnswers(): Promise<void> {
     this.#terms?.clear();
-    for (const { call, approvalId, isApproved, isAutomatic, needsNoRecord } of this.#answers.values())
-      if (!isApproved && !needsNoRecord)
+    const answers = [...this.#answers.values()].filter(({ needsNoRecord }) => !needsNoRecord);
+    for (const { call, approvalId, isApproved, isAutomatic, isHosted } of answers)
+      if (!isApproved && !isHosted)
         await this.#refuse(call, { isAutomatic, proof: this.#terms?.read(call, approvalId) });
+    const hosted = answers.filter(({ isHosted }) => isHosted);
+    await this.span.within(() => judgeHostedAnswers(this.run, hosted, this.signal));
     this.#answers.clear();
   }
 
   /** For a call that the SDK runs. If the messages have brought it, it needs a request that a person has approved. */
   take(call: ToolCall<unknown>): CallApproval | undefined {
     const answered = this.#answers.get(call.id);
-    if (!answered) return undefined;
+    if (!answered) return this.#inner.takeApproval(call.id);
     answered.needsNoRecord = true;
     return { answer: answered.isApproved, proof: this.#terms?.read(call, answered.approvalId) };
   }
@@ -109,8 +74,31 @@ export class CallApprovals {
   async isNeeded(call: ToolCall<unknown>, isRequired: boolean): Promise<boolean> {
     // The SDK asks again about an approved call, and refuses it unless it needs an approval.
     if (this.#answers.has(call.id)) return isRequired || this.run.enforces;
-    const approval = { isRequired, isNew: true, ...this.#signing(call) };
-    return this.span.within(() => this.run.mustWait(call, { signal: this.signal, approval }));
+    const isInner = this.#inner.has(call.id);
+    const approval = { isRequired, isNew: true, ...(isInner ? {} : this.#signing(call)) };
+    const mustWait = await this.span.within(() => this.run.mustWait(call, { signal: this.signal, approval }));
+    if (mustWait && isInner) this.#inner.noteWait(call);
+    return mustWait;
+  }
+
+  /** The guarded tools, for a tool that calls them itself. */
+  asInner(tools: ToolSet): ToolSet {
+    const marked = (tool: Tool): Tool => {
+      const { needsApproval: ask } = tool;
+      if (typeof ask !== 'function') return tool;
+      const needsApproval: typeof ask = (args, options) => {
+        this.#inner.add(options.toolCallId);
+        return ask(args, options);
+      };
+      return withMembers(tool, { needsApproval });
+    };
+    return Object.fromEntries(Object.entries(tools).map(([name, tool]) => [name, marked(tool)]));
+  }
+
+  /** For what a tool has thrown, which may say that one of its inner calls was rejected. */
+  async recordInnerRejection(error: unknown): Promise<void> {
+    const call = this.#inner.takeRejected(error);
+    if (call) await this.#refuse(call, { isAutomatic: true });
   }
 
   /**

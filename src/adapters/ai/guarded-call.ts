@@ -46,7 +46,7 @@ export class GuardedCall {
     const approvals = new CallApprovals(this.run, this.#span, given, this.#signal);
     const guardedStep: PrepareStepFunction = async (step) => {
       const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
-      await approvals.recordRefusals();
+      await approvals.recordAnswers();
       const chosen = await prepareStep?.({ ...step, messages });
       return {
         ...chosen,

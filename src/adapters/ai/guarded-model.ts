@@ -16,6 +16,7 @@ import {
   textOf,
   withText,
 } from './content.js';
+import { recordHostedWaits } from './hosted-approvals.js';
 import { filterMetadata, removalOf, withoutStaleState } from './provider-metadata.js';
 import { GuardedStream } from './stream.js';
 import type { ChunkTimer } from './timeouts.js';
@@ -51,6 +52,7 @@ async function permittedContent(run: GuardedRun, model: string, answer: Answer, 
     if (typeof output !== 'string') throw misshapen('output', 'the content as text');
     if (output !== text) parts = withText(parts, output);
   }
+  await recordHostedWaits(run, parts, signal);
   return parts === answer.content ? parts : withoutStaleState(answer.content, parts);
 }
 

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { ModelMessage, Tool, ToolExecutionOptions, ToolSet } from 'ai';
 import type { GuardedRun } from '../guarded-run.js';
 import type { CallApprovals } from './approvals.js';
+import { withMembers } from './with-members.js';
 
 /** Gives the messages with the input as its verdicts left it. A tool that was approved in an earlier call may run first. */
 export type Admit = (messages: ModelMessage[]) => Promise<ModelMessage[]>;
@@ -30,8 +31,14 @@ export function guardTool(name: string, tool: Tool, run: GuardedRun, admit: Admi
   if (execute)
     guarded.execute = async (args: unknown, options: ToolExecutionOptions): Promise<unknown> => {
       const messages = await admit(options.messages);
-      const perform = (permitted: unknown): Promise<unknown> =>
-        finalValue(execute.call(tool, permitted, { ...options, messages }));
+      const perform = async (permitted: unknown): Promise<unknown> => {
+        try {
+          return await finalValue(execute.call(tool, permitted, { ...options, messages }));
+        } catch (error) {
+          await approvals.recordInnerRejection(error);
+          throw error;
+        }
+      };
       const call = { id: options.toolCallId, name, args };
       return run.tool(call, perform, { signal: options.abortSignal, approval: approvals.take(call) });
     };
@@ -47,8 +54,7 @@ export function guardTool(name: string, tool: Tool, run: GuardedRun, admit: Admi
   if (bind)
     guarded.experimental_toolCaller = {
       ...caller,
-      bind: (tools) => guardTool(name, bind(tools), run, admit, approvals),
+      bind: (tools) => guardTool(name, bind(approvals.asInner(tools)), run, admit, approvals),
     };
-  const members = { ...Object.getOwnPropertyDescriptors(tool), ...Object.getOwnPropertyDescriptors(guarded) };
-  return Object.create(Object.getPrototypeOf(tool), members as PropertyDescriptorMap);
+  return withMembers(tool, guarded);
 }
