@@ -42,9 +42,16 @@ async function open(options: PipelineOptions): Promise<Audit> {
     settings.exporters = [fileExporter({ path: join(settings.directory, 'entries.jsonl') })];
   }
   const log = new Log(settings.logger);
-  const sanitizer = new Sanitizer(settings, await openIdentityKey(settings, log), log);
+  const key = await openIdentityKey(settings, log);
+  const sanitizer = new Sanitizer(settings, key, log);
   const name = cutId(settings.facts.service ?? process.env.OTEL_SERVICE_NAME ?? 'library');
-  const pipeline = await Pipeline.open(settings, { name, sanitizer, log, onDecision: decisionMeter() });
+  const pipeline = await Pipeline.open(settings, {
+    name,
+    sanitizer,
+    log,
+    firstFormatKey: key,
+    onDecision: decisionMeter(),
+  });
   return {
     sink: auditSink(pipeline, settings.facts),
     spanProcessor: auditSpanProcessor(pipeline),

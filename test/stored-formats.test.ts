@@ -31,22 +31,61 @@ import { resumesFixture } from './helpers/sessions.js';
 
 test('a spool of format 1 is delivered, to each exporter from its cursor', async () => {
   const [directory, all, ahead] = [fixture('spool-1'), collector('all', { takesSpans: true }), collector('ahead')];
-  await (await open({ directory, exporters: [all, ahead] })).audit.shutdown();
+  await (await open({ directory, exporters: [all, ahead], identities: 'keep' })).audit.shutdown();
   const stored = readLines(join(directory, 'entries.jsonl'));
   expect([all.entries, ahead.entries, stored.length]).toEqual([stored, stored.slice(1), 3]);
   expect(all.spans).toMatchObject([{ name: 'ai.toolCall', attributes: { 'ai.toolCall.name': 'lookup' } }]);
 });
 
-test('a collector keys the identities that wait in a spool of format 1, in entries and on spans', async () => {
-  const [cwd, backend, secret] = [fixture('spool-1'), await otlpServer(), 'k'.repeat(32)];
-  const [without, unkeyed] = readLines(join(cwd, 'entries.jsonl'));
-  const [spans] = filesIn(join(cwd, 'spool/spans'), '.segment');
+/** Gives the span that waits in the spool a copy of the entry, as the sink did. */
+function putCopyOnSpan(directory, unkeyed) {
+  const [spans] = filesIn(join(directory, 'spool/spans'), '.segment');
   const [span] = unpackJson({ bytes: scanFrames(readFileSync(spans), 0).frames[0].body, count: 1 });
   const attributes = { ...eventAttributes(unkeyed), [EVENT.id]: unkeyed.id, [EVENT.copy]: true };
   writeFileSync(
     spans,
     encodeFrames(0, packJson([{ ...span, events: [{ name: EVENT.name, time: [1, 0], attributes }] }])),
   );
+  return span;
+}
+
+test('an application keys the identities that wait in its spool of format 1, and delivers every entry', async () => {
+  const [directory, all, ahead] = [fixture('spool-1'), collector('all', { takesSpans: true }), collector('ahead')];
+  const stored = readLines(join(directory, 'entries.jsonl'));
+  putCopyOnSpan(directory, stored[1]);
+  await (await open({ directory, exporters: [all, ahead] })).audit.shutdown();
+
+  const key = new IdentityKey(readFileSync(join(directory, 'keys/identity.key'), 'utf8').trim());
+  const expected = structuredClone(stored);
+  for (const entry of expected.filter(({ record }) => record.input_identity)) {
+    key.replaceIdentities(entry.record);
+    entry.id = idOf(entry.record);
+  }
+  expect([all.entries, ahead.entries]).toEqual([expected, expected.slice(1)]);
+  expect(all.spans[0].events[0].attributes[EVENT.id]).toBe(expected[1].id);
+  expect(JSON.stringify([all.entries, all.spans])).not.toMatch(new RegExp(`sha256:aa|sha256:bb|${stored[1].id}`));
+});
+
+test('an entry of format 1 that a destination refuses is set aside with keyed identities', async () => {
+  const directory = fixture('spool-1');
+  const offered = [];
+  const refusing = {
+    id: 'all',
+    async export(batch) {
+      offered.push(...batch.entries);
+      return batch.entries.map((_, index) => ({ index, reason: 'too large' }));
+    },
+  };
+  await (await open({ directory, exporters: [refusing] })).audit.shutdown();
+  const setAside = filesIn(join(directory, 'set-aside'), '.jsonl').flatMap(readLines);
+  expect([setAside, offered.length]).toEqual([offered, 3]);
+  expect(setAside[1].record.input_identity).toMatch(/^keyed:/);
+});
+
+test('a collector keys the identities that wait in a spool of format 1, in entries and on spans', async () => {
+  const [cwd, backend, secret] = [fixture('spool-1'), await otlpServer(), 'k'.repeat(32)];
+  const [without, unkeyed] = readLines(join(cwd, 'entries.jsonl'));
+  const span = putCopyOnSpan(cwd, unkeyed);
   for (const manifest of filesIn(join(cwd, 'spool'), 'spool.json'))
     writeFileSync(manifest, readFileSync(manifest, 'utf8').replace('"all"', '"otlp"').replace('"ahead"', '"file"'));
   const config = {

@@ -48,8 +48,8 @@ export interface Surroundings
   sanitizer: Sanitizer;
   log: Log;
   /**
-   * Keys the identities that wait in a spool of format 1, which does not mark the salted ones. A collector gives it, since
-   * its records are other hosts'. An application does not, since salted identities must ship unchanged.
+   * Keys the identities that wait in a spool of format 1, which does not mark the salted ones. So those are keyed too: the
+   * key's holder can still find them, while an unsalted one that shipped as it is would confirm a guess.
    */
   firstFormatKey?: KeySource | undefined;
   /** The ids that other pipelines of this process serve in the same directory. */

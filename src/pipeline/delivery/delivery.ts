@@ -251,7 +251,9 @@ export class Delivery {
       this.#lose(chunk.to - chunk.from, `the spool ${chunk.spoolId} is damaged, or a part of it was removed`);
     } else if (refusals.length > 0 && this.setAsideFiles) {
       const items = mapItems(chunk.batch, (item) => item);
-      const entries = refusals.map(({ index }) => readableForm(this.codec, items[index] as Buffer, chunk.schema));
+      const entries = refusals.map(({ index }) =>
+        readableForm(this.codec, items[index] as Buffer, chunk.schema, this.firstFormatKey),
+      );
       const { path, sync } = this.setAsideFiles.keep(this.exporter.id, entries);
       await unlessAborted(sync(), signal);
       this.setAside += refusals.length;

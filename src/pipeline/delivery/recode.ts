@@ -17,7 +17,19 @@ export interface Recoded {
   undecodable: Refusal[];
 }
 
-/** Decodes and checks each item, and encodes the sound ones anew. With a key, items of spool format 1 are keyed. */
+/** Throws as `codec.check` does. With a key, an item of spool format 1 is keyed. */
+function checkAndKey(
+  codec: ItemCodec,
+  parsed: unknown,
+  schema: string | undefined,
+  key: KeySource | undefined,
+): unknown {
+  const checked = codec.check(parsed);
+  if (key && schema === FIRST_ENTRY_SCHEMA) codec.keyIdentities?.(checked, key);
+  return checked;
+}
+
+/** Decodes, checks and keys each item, and encodes the sound ones anew. */
 export async function recode(
   codec: ItemCodec,
   given: EncodedBatch,
@@ -32,8 +44,7 @@ export async function recode(
     const sound = mapItems(slice, (item) => {
       const index = places.length + undecodable.length;
       try {
-        const checked = codec.check(codec.parse(item, schema));
-        if (key && schema === FIRST_ENTRY_SCHEMA) codec.keyIdentities?.(checked, key);
+        const checked = checkAndKey(codec, codec.parse(item, schema), schema, key);
         places.push(index);
         return [checked];
       } catch (error) {
@@ -49,11 +60,16 @@ export async function recode(
 }
 
 /** An item for a file of entries that are set aside: as `ship` reads it if that can be, and otherwise as it is. */
-export function readableForm(codec: ItemCodec, item: Buffer, schema: string | undefined): unknown {
+export function readableForm(
+  codec: ItemCodec,
+  item: Buffer,
+  schema: string | undefined,
+  key: KeySource | undefined,
+): unknown {
   let form: unknown = { avro: item.toString('base64') };
   try {
     form = codec.parse(item, schema);
-    return codec.check(form);
+    return checkAndKey(codec, form, schema, key);
   } catch {
     return form;
   }
