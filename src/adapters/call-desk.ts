@@ -278,7 +278,7 @@ export class CallDesk implements ApprovalDesk {
     const content = callText(this.options, { id: this.call.id, name, args }, responseId);
     const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(content);
     const found = await this.#table.read(key);
-    const stored = found && (await this.#table.settle(found.id));
+    const stored = found && (await this.#table.withExpiryNoted(found));
     if (!isNew || !openOf(stored)?.answer) return { key, stored };
     await this.#table.spend((stored as StoredRequest).id);
     return { key, stored: undefined };

@@ -210,8 +210,8 @@ export class RunApprovals {
   async #store(escalation: Escalation, at: Occasion, { id, expires }: RequestEntry): Promise<StoredRequest> {
     const held = at.hold?.(escalation.pause);
     const heldIfRefused = held?.paused ? { ...held, repairs: undefined, paused: withoutContent(held.paused) } : held;
-    await this.#table.add({ ...requestOf(escalation, id, expires), held, heldIfRefused });
-    return (await this.#table.settle(id)) as StoredRequest;
+    const stored = await this.#table.add({ ...requestOf(escalation, id, expires), held, heldIfRefused });
+    return (await this.#table.withExpiryNoted(stored)) as StoredRequest;
   }
 
   /** Stops waiting for the resolver when the request is answered in the store, or expires. */

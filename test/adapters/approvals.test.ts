@@ -899,6 +899,16 @@ describe('openai-agents', () => {
   });
 });
 
+test('a call that still waits reads its request once to find it, and once to store it', async () => {
+  const app = appFor('kit');
+  const call = () =>
+    new GuardedRun(app.guard, 'own').tool({ id: 'c0', name: 'refund', args: {} }, () => 'done', { canWait: true });
+  await expect(call()).rejects.toThrow(ApprovalPending);
+  const read = vi.spyOn(app.approvals.table.store, 'read');
+  await expect(call()).rejects.toThrow(ApprovalPending);
+  expect(read).toHaveBeenCalledTimes(2);
+});
+
 test("with the kit's canWait, a loop of your own waits, and makes the same call again when it is answered", async () => {
   const app = appFor('kit');
   const call = () =>

@@ -440,6 +440,13 @@ test('an answer must name its approver, and an approval must permit', async () =
   expect((await approvals.approve(` ${id.toUpperCase()}\n`, BY)).id).toBe(id);
 });
 
+test('a run that asks reads its request once to store it, and once to look for an answer', async () => {
+  const journal = new MemoryJournal();
+  const read = vi.spyOn(journal.approvals.table.store, 'read');
+  await escalatingJob(() => journal).suspend();
+  expect(read).toHaveBeenCalledTimes(2);
+});
+
 test('each store of a process is tidied, and not only the first of its kind', async () => {
   for (const journal of [new MemoryJournal(), new MemoryJournal()]) {
     const prune = vi.spyOn(journal.approvals.table.store, 'prune');

@@ -87,6 +87,11 @@ export class RequestTable {
     });
   }
 
+  /** For a request that has just been read. It goes to the store only if there is an expiry to note. */
+  async withExpiryNoted(request: StoredRequest): Promise<StoredRequest | undefined> {
+    return isOverdue(request) ? this.settle(request.id) : request;
+  }
+
   /** Removes all that the request holds. Gives whether this call did, which is true for one caller alone. */
   async spend(id: string): Promise<boolean> {
     let isMine = false;
