@@ -7,6 +7,7 @@ import type { ApprovalDesk } from '../intercept/escalation.js';
 import { shownArgs } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import { ignore } from '../support/errors.js';
 import { factsFor, GuardedToolCall, type ToolOptions } from './guarded-tool-call.js';
 import type { GuardOptions } from './options.js';
 import { RunSession, type SessionSettings } from './run-session.js';
@@ -158,6 +159,12 @@ export class GuardedRun {
   async refuseTool(id: string, name: string, why: string, isUnknown = false): Promise<void> {
     const denial: HostDenial = { code: 'context_invalid', message: why };
     await this.#pass((contexts) => contexts.preToolCall(id, name, {}), { facts: factsFor(isUnknown), denial });
+  }
+
+  /** @internal Records a call that the framework itself has stopped. Never rejects, since nothing is left to prevent. */
+  async recordStopped({ id, name, args }: ToolCall<unknown>, denial: HostDenial, isUnknown: boolean): Promise<void> {
+    const options = { facts: factsFor(isUnknown), denial };
+    await this.#pass((contexts) => contexts.preToolCall(id, name, shownArgs(args)), options).catch(ignore);
   }
 
   /** Keeps the session open until `work` has settled, so that all its records come before the shutdown. */

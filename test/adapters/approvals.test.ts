@@ -23,7 +23,7 @@ import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
 import { requireApproval } from 'verdictlog/policies';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { mockModel, said } from '../helpers/ai.js';
+import { calling as callingLookup, mockModel, said } from '../helpers/ai.js';
 import { allText, jsonLines, scratch } from '../helpers/files.js';
 import { cli, script } from '../helpers/processes.js';
 import { TURNS } from '../helpers/refund-apps.mjs';
@@ -423,6 +423,14 @@ describe('ai', () => {
       expect([await app.approvals.list(), ids(app)[1] === ids(app)[0]]).toMatchObject([[{ id: ids(app)[0] }], false]);
     });
 
+    test('an approval whose signature the SDK refuses is in the trail', async () => {
+      const app = signedApp({ settings: { ...settings, onError() {} } });
+      const { state } = await app.turn();
+      await expect(app.turn(state, { answer: true, amount: 9000 })).rejects.toThrow();
+      expect([app.ran, app.entries[1]?.record.verdict.reason]).toEqual([[], 'host_error:approval_identity_mismatch']);
+      expect(app.guard.emitter.records.at(-1).interception_point).toBe('agent_shutdown');
+    });
+
     test("a manager's rejection in the store wins over the signature", async () => {
       const app = signedApp();
       const { state } = await app.turn();
@@ -442,6 +450,17 @@ describe('ai', () => {
     });
   });
 
+  test.runIf('InvalidToolApprovalSignatureError' in ai)("an agent's signed approval has its terms too", async () => {
+    const app = appFor('ai', { policies: [requireApproval(['lookup'])] });
+    const agent = new (guardAi(app.guard).ToolLoopAgent)({
+      model: mockModel(callingLookup([{}])),
+      tools: { lookup: ai.tool({ inputSchema: z.object({}), execute: () => 'found' }) },
+      experimental_toolApprovalSecret: 's'.repeat(32),
+    });
+    const { content } = await agent.generate({ prompt: 'hi' });
+    expect(content.at(-1).approvalId).toContain(app.entries[0].facts.approval);
+  });
+
   test('a new call is asked about anew, although an old request with its id and arguments is answered', async () => {
     const app = appFor('ai');
     await app.turn();
@@ -457,7 +476,10 @@ describe('ai', () => {
   });
 });
 
-describe.each(['generateText', 'streamText'])("ai's %s, with a tool that the provider hosts", (method) => {
+/** The first releases of version 6 drop a provider's request for an approval. */
+const withHostedApprovals = describe.runIf('ToolCallNotFoundForApprovalError' in ai);
+
+withHostedApprovals.each(['generateText', 'streamText'])("ai's %s, with a tool that the provider hosts", (method) => {
   const hosted = (id) => [
     {
       type: 'tool-call',

@@ -2,12 +2,14 @@
 import { randomUUID } from 'node:crypto';
 import type { Tool, ToolCallPart, ToolSet } from 'ai';
 import type { ToolCall } from '../../intercept/context.js';
+import type { HostDenial } from '../../intercept/emission.js';
+import { ignore } from '../../support/errors.js';
 import type { CallApproval, RequestTerms } from '../call-desk.js';
 import type { GuardedRun } from '../guarded-run.js';
 import { type Answered, answersIn } from './answers.js';
 import { judgeHostedAnswers } from './hosted-approvals.js';
 import { InnerApprovals } from './inner-approvals.js';
-import { SignedTerms, type SigningSettings } from './signed-terms.js';
+import { callWithBadSignature, SignedTerms, type SigningSettings } from './signed-terms.js';
 import type { CallSpan } from './telemetry.js';
 import { withMembers } from './with-members.js';
 
@@ -22,6 +24,11 @@ export interface ApprovalSettings extends SigningSettings {
   messages?: unknown;
   toolApproval?: ToolApproval;
 }
+
+const BAD_SIGNATURE: HostDenial = {
+  code: 'approval_identity_mismatch',
+  message: "the SDK has refused the approval's signature",
+};
 
 /** The approvals of one call of the SDK. */
 export class CallApprovals {
@@ -60,6 +67,17 @@ export class CallApprovals {
     const hosted = answers.filter(({ isHosted }) => isHosted);
     await this.span.within(() => judgeHostedAnswers(this.run, hosted, this.signal));
     this.#answers.clear();
+  }
+
+  /** For the error that has ended the SDK's call. The SDK refuses a bad signature before it reaches any hook. Never rejects. */
+  async recordBadSignature(error: unknown): Promise<void> {
+    const id = callWithBadSignature(error);
+    const call = id === undefined ? undefined : this.#answers.get(id)?.call;
+    if (!call) return;
+    await this.span.within(async () => {
+      await this.run.start(Object.keys(this.#tools)).catch(ignore);
+      await this.run.recordStopped(call, BAD_SIGNATURE, !Object.hasOwn(this.#tools, call.name));
+    });
   }
 
   /** For a call that the SDK runs. If the messages have brought it, it needs a request that a person has approved. */

@@ -31,6 +31,7 @@ export class GuardedCall {
   #toolNames: string[] = [];
   /** For each message of the input that a verdict has changed, what takes its place. */
   readonly #replaced = new Map<ModelMessage, ModelMessage>();
+  #approvals: CallApprovals | undefined;
   #begun: Promise<void> | undefined;
 
   constructor(options: GuardOptions, signal?: AbortSignal) {
@@ -44,6 +45,7 @@ export class GuardedCall {
     const { tools, prepareStep = given.experimental_prepareStep } = given;
     this.#toolNames = Object.keys(tools ?? {});
     const approvals = new CallApprovals(this.run, this.#span, given, this.#signal);
+    this.#approvals = approvals;
     const guardedStep: PrepareStepFunction = async (step) => {
       const messages = await this.#admit(step.messages, Reflect.get(step, 'experimental_steeringMessages'));
       await approvals.recordAnswers();
@@ -74,8 +76,20 @@ export class GuardedCall {
     this.#models.timer = new ChunkTimer(given);
     const { forSdk } = this.#models.timer;
     if (given.experimental_steering) this.#models.onLastResponse = ignore;
-    const transforms = [given.experimental_transform ?? [], endWithStream(this.run, forSdk.abortSignal)].flat();
+    const ending = endWithStream(this.run, forSdk.abortSignal, async (error) =>
+      this.#approvals?.recordBadSignature(error),
+    );
+    const transforms = [given.experimental_transform ?? [], ending].flat();
     return { ...given, ...forSdk, experimental_transform: transforms };
+  }
+
+  /** Ends the run when a call that is not streamed has settled. */
+  until<Result>(work: Promise<Result>): Promise<Result> {
+    const recorded = work.catch(async (error) => {
+      await this.#approvals?.recordBadSignature(error);
+      throw error;
+    });
+    return this.run.until(recorded, this.#signal);
   }
 
   /** The messages, with the input as its verdicts left it. The SDK gives the same objects to every step. */

@@ -32,7 +32,7 @@ function guardedAgent(options: GuardOptions): unknown {
 
     override generate(given: Parameters<Agent['generate']>[0]): ReturnType<Agent['generate']> {
       const call = new GuardedCall(options, given.abortSignal);
-      return call.run.until(this.#agentFor(call).generate(given), given.abortSignal);
+      return call.until(this.#agentFor(call).generate(given));
     }
 
     override async stream(given: Parameters<Agent['stream']>[0]): ReturnType<Agent['stream']> {
@@ -62,7 +62,7 @@ export function guard(given: GuardOptions): Guarded {
     generateText(settings) {
       const call = new GuardedCall(options, settings.abortSignal);
       const guarded = call.settings(settings as Settings) as typeof settings;
-      return call.run.until(sdk.generateText(guarded), settings.abortSignal);
+      return call.until(sdk.generateText(guarded));
     },
     streamText(settings) {
       const call = new GuardedCall(options, settings.abortSignal);

@@ -5,6 +5,7 @@
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import * as sdk from 'ai';
 import type { ToolCall } from '../../intercept/context.js';
+import { isObject } from '../../record/json.js';
 import { callText, type RequestTerms } from '../call-desk.js';
 import type { GuardOptions } from '../options.js';
 
@@ -21,6 +22,12 @@ const TERMS = /\.([0-9a-f]{32})\.(\d{1,15})\.([0-9a-f]{32})$/;
 const MAC_DIGITS = 32;
 
 const sdkId = sdk.createIdGenerator({ prefix: 'aitxt', size: 24 });
+
+/** The id of the call, if this is the error with which the SDK refuses a signature. */
+export function callWithBadSignature(error: unknown): string | undefined {
+  const isRefusal = isObject(error) && error.name === 'AI_InvalidToolApprovalSignatureError';
+  return isRefusal ? String(error.toolCallId) : undefined;
+}
 
 export class SignedTerms {
   /** What the SDK's ids end with for now. */

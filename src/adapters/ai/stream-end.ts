@@ -3,8 +3,15 @@ import type { StreamTextTransform, ToolSet } from 'ai';
 import type { Summary } from '../../intercept/context.js';
 import type { GuardedRun } from '../guarded-run.js';
 
-/** A stream transform that ends the run when the stream ends, or at once when the call is aborted. */
-export function endWithStream(run: GuardedRun, signal: AbortSignal | undefined): StreamTextTransform<ToolSet> {
+/**
+ * A stream transform that ends the run when the stream ends, or at once when the call is aborted. `onError` gets the error of
+ * each `error` part, and may still add records to the run.
+ */
+export function endWithStream(
+  run: GuardedRun,
+  signal: AbortSignal | undefined,
+  onError: (error: unknown) => Promise<void>,
+): StreamTextTransform<ToolSet> {
   let reason: Summary['reason'] = 'completed';
   const cancel = (): void => void run.end('cancelled');
   const end = (why: Summary['reason']): Promise<void> => {
@@ -12,10 +19,15 @@ export function endWithStream(run: GuardedRun, signal: AbortSignal | undefined):
     return run.end(why);
   };
   const transformer = {
-    transform(part: { type: string }, controller: TransformStreamDefaultController): void {
+    transform(
+      part: { type: string; error?: unknown },
+      controller: TransformStreamDefaultController,
+    ): Promise<void> | undefined {
       if (part.type === 'error') reason = 'error';
       if (part.type === 'abort') reason = 'cancelled';
+      if (part.type === 'error') return onError(part.error).then(() => controller.enqueue(part));
       controller.enqueue(part);
+      return undefined;
     },
     flush: () => end(reason),
     cancel: () => end(signal?.aborted || run.isAbandoned ? 'cancelled' : 'error'),
