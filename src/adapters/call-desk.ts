@@ -8,7 +8,6 @@ import { hostError, isHostError, permits } from '../intercept/checked-verdict.js
 import type { ToolCall } from '../intercept/context.js';
 import { type ApprovalDesk, type Escalation, isWaiting, writtenOut } from '../intercept/escalation.js';
 import { allow } from '../intercept/verdict.js';
-import { FolderApprovals } from '../journal/approvals/folder.js';
 import {
   type Answer,
   consultationOf,
@@ -20,11 +19,9 @@ import {
   withoutPayloads,
 } from '../journal/approvals/request.js';
 import type { RequestTable } from '../journal/approvals/request-table.js';
+import { defaultTable } from './default-approvals.js';
 import { JsonView } from './json-view.js';
 import type { GuardOptions } from './options.js';
-
-/** The folder that a pipeline has by default. */
-const DEFAULT_FOLDER = '.verdictlog';
 
 const NOT_ASKED =
   'no request waits for this call: the approval is forged, spent, for other arguments, or in another store';
@@ -46,6 +43,8 @@ export interface CallApproval {
   asked?: { name: string; args: unknown };
   /** State that no client can forge shows that this very call was asked about. It stands in for a request that the store lacks. */
   proof?: Partial<RequestTerms>;
+  /** Is told of the request that the call waits for, by an adapter that will bring these terms back as `proof`. */
+  onWait?(terms: RequestTerms): void;
   /** The model has just made the call, so no answer that the store has can be for it. */
   isNew?: boolean;
   /** Of the model's response. Some providers number their calls from 0 in each. */
@@ -60,6 +59,13 @@ export interface CallApproval {
   isSuspension?(thrown: unknown): boolean;
 }
 
+/** All that an approval is bound to. Throws if the arguments cannot be mapped to JSON. */
+export function callText(options: GuardOptions, { id, name, args }: ToolCall<unknown>, responseId?: string): string {
+  const { agentId, tenantId = null, conversationId = null } = options;
+  const json = new JsonView(args).readTarget(args);
+  return canonicalize([agentId, tenantId, conversationId, responseId ?? null, id, name, json]) ?? '';
+}
+
 export class CallDesk implements ApprovalDesk {
   /** The id of the request that the call waits for. */
   waitsFor: string | undefined;
@@ -70,14 +76,20 @@ export class CallDesk implements ApprovalDesk {
   #grant: Consultation | undefined;
   #hasAsked = false;
   #lookup: Promise<{ key: string; stored: StoredRequest | undefined }> | undefined;
+  /** A request for this call waits, or the store cannot say that none does. */
   #isOpen = false;
+  #lookupFailure: unknown;
+  /** What the person has answered, once that is known. */
+  #answer: boolean | undefined;
   #ownTable: RequestTable | undefined;
 
   constructor(
     private readonly options: GuardOptions,
     private readonly call: ToolCall<unknown>,
     private readonly approval: CallApproval,
-  ) {}
+  ) {
+    this.#answer = approval.answer;
+  }
 
   get needsResolver(): boolean {
     return this.approval.cannotAsk === true && !this.#personComesFirst && !this.#isOpen;
@@ -91,15 +103,34 @@ export class CallDesk implements ApprovalDesk {
     return this.approval.isRequired === true || this.approval.answer !== undefined;
   }
 
+  get #hasProof(): boolean {
+    return this.approval.proof !== undefined || this.approval.onWait !== undefined;
+  }
+
   get #table(): RequestTable {
-    this.#ownTable ??= (this.options.approvals ?? new FolderApprovals(DEFAULT_FOLDER)).table;
+    this.#ownTable ??= this.options.approvals?.table ?? defaultTable(this.#hasProof);
     return this.#ownTable;
   }
 
-  /** Call it before the emission of a call that `isResumed`. */
+  /**
+   * Call it before the emission of a call that `isResumed`. It never rejects. A given store that fails may hold a rejection,
+   * so `consult` then fails in its place, within the emission, which denies the call and records that.
+   */
   async lookForRequest(): Promise<void> {
-    const finding = this.#find().catch((error) => (this.options.approvals ? Promise.reject(error) : undefined));
-    this.#isOpen = this.approval.proof?.id !== undefined || openOf((await finding)?.stored) !== undefined;
+    this.#isOpen = this.approval.proof?.id !== undefined;
+    try {
+      if (openOf((await this.#find()).stored)) this.#isOpen = true;
+    } catch (error) {
+      // An application that asks for no approvals need not have a usable default folder.
+      if (!this.options.approvals) return;
+      this.#isOpen = true;
+      this.#lookupFailure = error;
+    }
+  }
+
+  /** Whether the store shows that this very call was asked about. Never rejects. */
+  async hasRequest(): Promise<boolean> {
+    return (await this.#find().catch(() => undefined))?.stored !== undefined;
   }
 
   /** A client sends its whole history again, with the refusals that are in the trail already. */
@@ -115,12 +146,21 @@ export class CallDesk implements ApprovalDesk {
   /** With a resolver, a policy's escalation is the resolver's to decide. The person decides what it leaves `unresolved`. */
   async consult(escalation: Escalation): Promise<Consultation> {
     this.wasConsulted = true;
+    if (this.#lookupFailure) throw this.#lookupFailure;
     const asksResolver = escalation.hasResolver && !escalation.isRequiredByDesk;
     if (!this.#grant && (this.#personComesFirst || !asksResolver)) {
       const answered = await this.#fromPerson(escalation);
       if (!permits(answered.verdict)) return answered;
     }
     return asksResolver ? this.#fromResolver(escalation) : (this.#grant as Consultation);
+  }
+
+  /** The framework obeys a refusal, and suspends for its own reasons, whether or not the store works. */
+  despiteFailure(message: string): Consultation | undefined {
+    const id = this.approval.proof?.id;
+    if (this.#answer === false) return consultationOf(this.#answerOf(false), id);
+    const isSuspended = this.suspension !== undefined || this.approval.isRequired === true;
+    return isSuspended ? { verdict: hostError('approval_unresolved', message), id } : undefined;
   }
 
   /** A policy has denied an answered call before anybody was consulted, so its request would otherwise go on waiting. */
@@ -157,19 +197,18 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #fromPerson(escalation: Escalation, newId?: string): Promise<Consultation> {
-    const { proof, answer: given } = this.approval;
-    // The default folder may not be writable, and neither a refusal nor a proven approval needs it.
-    const needsStore = this.options.approvals !== undefined || given === undefined || (given && !proof);
-    const found = await this.#find().catch((error) => (needsStore ? Promise.reject(error) : undefined));
-    if (!found) return this.#granting(consultationOf(this.#answerOf(given as boolean), undefined));
-    const { key, stored } = found;
+    const { proof } = this.approval;
+    const { key, stored } = await this.#find();
     const open = openOf(stored);
     const id = open?.id ?? proof?.id ?? newId ?? newRequestId(key);
     const terms = { id, expiresAt: open?.expiresAt ?? proof?.expiresAt ?? escalation.expiry() };
-    const answer = given ?? (await this.#ask(escalation, terms, open));
+    this.#answer ??= await this.#ask(escalation, terms, open);
+    const answer = this.#answer;
     if (this.suspension || (answer === undefined && !open?.answer)) return this.#wait(escalation, terms);
-    if (!open && answer === false) return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     const isProven = proof && (!stored || (proof.id !== undefined && proof.id !== stored.id));
+    // A proven refusal is stored below, so that the same proof cannot bring an approval later.
+    if (!open && !isProven && answer === false)
+      return consultationOf(this.#answerOf(false), proof?.id ?? stored?.id ?? id);
     if (!open && !isProven) return { verdict: hostError('approval_identity_mismatch', NOT_ASKED), id: stored?.id };
     if (!open) await this.#add(escalation, terms);
     return this.#granting(await this.#settle(id, answer === undefined ? undefined : this.#answerOf(answer)));
@@ -204,13 +243,15 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #wait(escalation: Escalation, terms: Partial<RequestTerms> & { id: string }): Promise<Consultation> {
-    const { id } = await this.#add(escalation, { expiresAt: escalation.expiry(), ...terms });
+    const { id, expiresAt } = await this.#add(escalation, { expiresAt: escalation.expiry(), ...terms });
     this.waitsFor = id;
+    this.approval.onWait?.({ id, expiresAt });
     return { verdict: hostError('approval_unresolved'), id };
   }
 
   #add(escalation: Escalation, { id, expiresAt }: RequestTerms): Promise<StoredRequest> {
-    const request = requestOf(escalation, id, expiresAt);
+    const request: StoredRequest = requestOf(escalation, id, expiresAt);
+    if (this.#hasProof) request.hasProof = true;
     return this.#table.add(this.options.approvals ? request : withoutPayloads(request));
   }
 
@@ -233,20 +274,11 @@ export class CallDesk implements ApprovalDesk {
   }
 
   async #read(): Promise<{ key: string; stored: StoredRequest | undefined }> {
-    const { agentId, tenantId, conversationId } = this.options;
     const { asked: { name, args } = this.call, proof, responseId, isNew } = this.approval;
-    const content = [
-      agentId,
-      tenantId ?? null,
-      conversationId ?? null,
-      responseId ?? null,
-      this.call.id,
-      name,
-      new JsonView(args).readTarget(args),
-    ];
-    const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(canonicalize(content) ?? '');
+    const content = callText(this.options, { id: this.call.id, name, args }, responseId);
+    const key = proof?.id ? rowKeyOf(proof.id) : await this.#table.keyFor(content);
     const found = await this.#table.read(key);
-    const stored = found && (await this.#table.settle(found.id));
+    const stored = found && (await this.#table.withExpiryNoted(found));
     if (!isNew || !openOf(stored)?.answer) return { key, stored };
     await this.#table.spend((stored as StoredRequest).id);
     return { key, stored: undefined };

@@ -4,8 +4,10 @@ import { hostError } from '../intercept/checked-verdict.js';
 import type { Envelope, Input, Summary, ToolCall } from '../intercept/context.js';
 import type { EmitOptions, HostDenial } from '../intercept/emission.js';
 import type { ApprovalDesk } from '../intercept/escalation.js';
+import { shownArgs } from '../intercept/tool-bracket.js';
 import { isObject } from '../record/json.js';
 import type { InterceptionPoint, TraceIds } from '../record/types.js';
+import { ignore } from '../support/errors.js';
 import { factsFor, GuardedToolCall, type ToolOptions } from './guarded-tool-call.js';
 import type { GuardOptions } from './options.js';
 import { RunSession, type SessionSettings } from './run-session.js';
@@ -123,6 +125,31 @@ export class GuardedRun {
     });
   }
 
+  /**
+   * @internal Emits `pre_tool_call` for calls that run together where we cannot see, and whose arguments we cannot change.
+   * Rejects unless all pass as they are. The caller must then run none, and end the run.
+   */
+  permitElsewhere(
+    calls: { call: ToolCall<unknown>; options: ToolOptions<never> }[],
+    signal?: AbortSignal,
+  ): Promise<void> {
+    return this.#inSession(signal, async (session) => {
+      const all = calls.map(({ call, options }) => new GuardedToolCall(session, call, options));
+      for (const guarded of all) {
+        const passed = await guarded.permit();
+        session.owed.add(guarded.closeUnrun);
+        if (!isDeepStrictEqual(passed, shownArgs(guarded.call.args)))
+          throw misshapen('pre_tool_call', 'the arguments of a tool that the provider hosts as they are');
+      }
+      for (const guarded of all) session.owed.delete(guarded.closeUnrun);
+    });
+  }
+
+  /** @internal */
+  get options(): GuardOptions {
+    return this.#settings.options;
+  }
+
   /** @internal */
   get enforces(): boolean {
     return this.#settings.options.emitter.enforces !== false;
@@ -132,6 +159,12 @@ export class GuardedRun {
   async refuseTool(id: string, name: string, why: string, isUnknown = false): Promise<void> {
     const denial: HostDenial = { code: 'context_invalid', message: why };
     await this.#pass((contexts) => contexts.preToolCall(id, name, {}), { facts: factsFor(isUnknown), denial });
+  }
+
+  /** @internal Records a call that the framework itself has stopped. Never rejects, since nothing is left to prevent. */
+  async recordStopped({ id, name, args }: ToolCall<unknown>, denial: HostDenial, isUnknown: boolean): Promise<void> {
+    const options = { facts: factsFor(isUnknown), denial };
+    await this.#pass((contexts) => contexts.preToolCall(id, name, shownArgs(args)), options).catch(ignore);
   }
 
   /** Keeps the session open until `work` has settled, so that all its records come before the shutdown. */

@@ -1,11 +1,12 @@
 /** The frameworks' own approvals. These use the built package, as the processes that they start do. */
-import { writeFileSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { interrupt } from '@langchain/langgraph';
 import { Agent, hostedMcpTool, setTracingDisabled, shellTool, tool, Usage } from '@openai/agents';
 import * as ai from 'ai';
 import manifest from 'ai/package.json' with { type: 'json' };
+import { createMiddleware, humanInTheLoopMiddleware } from 'langchain';
 import {
   ApprovalPending,
   allow,
@@ -16,11 +17,13 @@ import {
   outcomeOf,
   transform,
 } from 'verdictlog';
+import { guard as guardAi } from 'verdictlog/adapters/ai';
 import { GuardedRun } from 'verdictlog/adapters/kit';
 import { guard as guardAgents } from 'verdictlog/adapters/openai-agents';
 import { requireApproval } from 'verdictlog/policies';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
+import { calling as callingLookup, mockModel, said } from '../helpers/ai.js';
 import { allText, jsonLines, scratch } from '../helpers/files.js';
 import { cli, script } from '../helpers/processes.js';
 import { TURNS } from '../helpers/refund-apps.mjs';
@@ -54,6 +57,23 @@ function appFor(
 }
 
 const BY_APP = { policies: [ALLOWS], ownApproval: true };
+const DEFAULT_STORE = { approvals: undefined };
+
+/** Moves this process to a new folder, and so to another default store, until the test ends. */
+function moveToNewMachine() {
+  const [before, folder] = [process.cwd(), scratch()];
+  process.chdir(folder);
+  onTestFinished(() => process.chdir(before));
+}
+
+/** Ways to break the default folder that hold for root too. */
+const BROKEN_FOLDERS = [
+  ['read', () => writeFileSync('.verdictlog', '')],
+  ['written', () => symlinkSync('missing/folder', '.verdictlog')],
+];
+
+const breakStore = (approvals, method) =>
+  vi.spyOn(approvals.table.store, method).mockRejectedValue(new Error('the store is down'));
 
 describe.each([
   ['ai', 'a policy', {}],
@@ -159,6 +179,22 @@ describe.each([
     expect([app.ran, await app.approvals.list()]).toEqual([[], []]);
   });
 
+  test.each([
+    [true, 'read'],
+    [true, 'replace'],
+    [false, 'read'],
+    [false, 'replace'],
+  ])('the answer %s runs nothing and has its record if the store fails to %s', async (answer, method) => {
+    const onError = vi.fn();
+    const app = await waiting({ options: { onError } });
+    breakStore(app.approvals, method);
+    await app.turn(app.state, answer);
+    // In a policy's interrupt, the guard takes LangGraph's answer only after it has read the request.
+    const isUnheard = framework === 'langchain' && !scene.ownApproval && method === 'read';
+    const outcome = answer || isUnheard ? 'error' : 'rejected';
+    expect([app.ran, app.trail(), onError.mock.calls.length]).toEqual([[], ['waiting', outcome], 1]);
+  });
+
   test('on a replica with another store, only a checkpoint proves that the call was asked about', async () => {
     const app = await waiting();
     await app.turn(app.state, true, { approvals: new MemoryApprovals() });
@@ -220,6 +256,24 @@ describe.each(Object.keys(TURNS))('%s', (framework) => {
       [expect.stringContaining(`the approvals in ${file}`)],
     ]);
   });
+
+  test.each(BROKEN_FOLDERS)(
+    "if the default folder cannot be %s, the application's wait and its rejection are recorded as such",
+    async (_, breakFolder) => {
+      moveToNewMachine();
+      breakFolder();
+      const onError = vi.fn();
+      const app = appFor(framework, { ...BY_APP, options: { onError } });
+      const { isWaiting, state } = await app.turn(undefined, undefined, DEFAULT_STORE);
+      expect([isWaiting, app.entries[0].record.verdict.message, onError.mock.calls.length]).toEqual([
+        true,
+        expect.stringContaining('could not be kept'),
+        1,
+      ]);
+      await app.turn(state, false, DEFAULT_STORE);
+      expect([app.ran, app.trail(), app.entries[1].facts.approver]).toEqual([[], ['waiting', 'rejected'], 'u-17']);
+    },
+  );
 
   test('with default settings, runs escalate, their process exits, and another process answers and resumes them', async () => {
     const cwd = scratch();
@@ -294,14 +348,118 @@ describe('ai', () => {
     expect(app.entries.map(({ facts }) => facts.tool)).toEqual(['(unknown)']);
   });
 
-  test.runIf('InvalidToolApprovalSignatureError' in ai)(
-    "the SDK's signature proves a request that is in no store",
-    async () => {
-      const app = appFor('ai', { settings: { experimental_toolApprovalSecret: 's'.repeat(32) } });
-      await app.turn((await app.turn()).state, true, { approvals: new MemoryApprovals() });
-      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result']]);
-    },
-  );
+  describe.runIf('InvalidToolApprovalSignatureError' in ai).each([
+    ['a policy', {}],
+    ['a policy, streaming', { stream: true }],
+    ['needsApproval', BY_APP],
+  ])("with the SDK's signature, asked by %s", (_, scene) => {
+    const settings = { experimental_toolApprovalSecret: 's'.repeat(32) };
+    const signedApp = (more) => appFor('ai', { ...scene, settings, ...more });
+    const newReplica = () => ({ approvals: new MemoryApprovals() });
+    const ids = ({ entries }) => entries.flatMap(({ facts }) => facts.approval ?? []);
+    function passDays(days) {
+      onTestFinished(() => vi.restoreAllMocks());
+      vi.spyOn(Date, 'now').mockReturnValue(Date.now() + days * 86_400_000);
+    }
+
+    test('another replica accepts the approval once, under the id of its request', async () => {
+      const [app, replica] = [signedApp(), newReplica()];
+      const { state } = await app.turn();
+      await Promise.all([app.turn(state, true, replica), app.turn(state, true, replica)]);
+      expect([app.ran, app.trail().sort()]).toEqual([[250], ['approved', 'error', 'result', 'waiting']]);
+      expect(new Set(ids(app)).size).toBe(1);
+    });
+
+    test.each([
+      [29, [250], ['waiting', 'approved', 'result']],
+      [31, [], ['waiting', 'expired']],
+    ])('another replica knows when the request expires (%d days)', async (days, ran, trail) => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      passDays(days);
+      await app.turn(state, true, newReplica());
+      expect([app.ran, app.trail()]).toEqual([ran, trail]);
+    });
+
+    test('a replica remembers a used approval for as long as its request has not expired', async () => {
+      const app = signedApp({ options: { approvalExpiryMs: 365 * 86_400_000 } });
+      const { state } = await app.turn();
+      await app.turn(state, true);
+      passDays(100);
+      await app.approvals.tidy();
+      await app.turn(state, true);
+      expect([app.ran, app.trail().at(-1)]).toEqual([[250], 'error']);
+    });
+
+    test('the approvals of two equal calls serve once each', async () => {
+      const app = signedApp();
+      const first = await app.turn();
+      await app.turn(first.state, true);
+      const second = await app.turn();
+      for (const { state } of [first, second, first, second]) await app.turn(state, true);
+      expect(app.ran).toEqual([250, 250]);
+    });
+
+    test.each([{ conversationId: 'other' }, { tenantId: 'other' }, { agentId: 'other' }])(
+      'the approval does not serve under %o',
+      async (other) => {
+        const app = signedApp();
+        await app.turn((await app.turn()).state, true, other);
+        expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'error']]);
+      },
+    );
+
+    test('a replica that has seen the rejection records it once, and refuses a later approval', async () => {
+      const [app, replica] = [signedApp(), newReplica()];
+      const { state } = await app.turn();
+      for (const answer of [false, false, true]) await app.turn(state, answer, replica);
+      expect([app.ran, app.trail(), new Set(ids(app)).size]).toEqual([[], ['waiting', 'rejected', 'error'], 1]);
+    });
+
+    test('a rejection with changed terms, whose signature the SDK does not check, leaves the request alone', async () => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      await app.turn(state.replace(/\.\d{13}\./, '.9999999999999.'), false);
+      expect([await app.approvals.list(), ids(app)[1] === ids(app)[0]]).toMatchObject([[{ id: ids(app)[0] }], false]);
+    });
+
+    test('an approval whose signature the SDK refuses is in the trail', async () => {
+      const app = signedApp({ settings: { ...settings, onError() {} } });
+      const { state } = await app.turn();
+      await expect(app.turn(state, { answer: true, amount: 9000 })).rejects.toThrow();
+      expect([app.ran, app.entries[1]?.record.verdict.reason]).toEqual([[], 'host_error:approval_identity_mismatch']);
+      expect(app.guard.emitter.records.at(-1).interception_point).toBe('agent_shutdown');
+    });
+
+    test("a manager's rejection in the store wins over the signature", async () => {
+      const app = signedApp();
+      const { state } = await app.turn();
+      await app.approvals.reject(ids(app)[0], { approver: 'manager' });
+      await app.turn(state, true);
+      expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'rejected']]);
+    });
+
+    test.each(BROKEN_FOLDERS)('the approval serves once if the default folder cannot be %s', async (_, breakFolder) => {
+      moveToNewMachine();
+      breakFolder();
+      const app = signedApp();
+      const { state } = await app.turn(undefined, undefined, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result', 'error']]);
+    });
+  });
+
+  test.runIf('InvalidToolApprovalSignatureError' in ai)("an agent's signed approval has its terms too", async () => {
+    const app = appFor('ai', { policies: [requireApproval(['lookup'])] });
+    const agent = new (guardAi(app.guard).ToolLoopAgent)({
+      model: mockModel(callingLookup([{}])),
+      tools: { lookup: ai.tool({ inputSchema: z.object({}), execute: () => 'found' }) },
+      experimental_toolApprovalSecret: 's'.repeat(32),
+    });
+    const { content } = await agent.generate({ prompt: 'hi' });
+    expect(content.at(-1).approvalId).toContain(app.entries[0].facts.approval);
+  });
 
   test('a new call is asked about anew, although an old request with its id and arguments is answered', async () => {
     const app = appFor('ai');
@@ -318,7 +476,175 @@ describe('ai', () => {
   });
 });
 
+/** The first releases of version 6 drop a provider's request for an approval. */
+const withHostedApprovals = describe.runIf('ToolCallNotFoundForApprovalError' in ai);
+
+withHostedApprovals.each(['generateText', 'streamText'])("ai's %s, with a tool that the provider hosts", (method) => {
+  const hosted = (id) => [
+    {
+      type: 'tool-call',
+      toolCallId: id,
+      toolName: 'mcp.refund',
+      input: '{"amount":250}',
+      providerExecuted: true,
+      dynamic: true,
+    },
+    { type: 'tool-approval-request', approvalId: `a-${id}`, toolCallId: id },
+  ];
+  const answering = (approved, id = 'c0') => ({
+    role: 'tool',
+    content: [{ type: 'tool-approval-response', approvalId: `a-${id}`, approved, providerExecuted: true }],
+  });
+
+  /** `sent` has the answers that have reached the provider. */
+  async function turn(app, messages, content = said('Done.'), changes = {}) {
+    const model = mockModel(content);
+    const errors = [];
+    try {
+      const onError = ({ error }) => void errors.push(error);
+      const result = await guardAi({ ...app.guard, ...changes })[method]({ model, messages, onError });
+      messages = [...messages, ...(await result.response).messages];
+    } catch (thrown) {
+      errors.push(thrown);
+    }
+    const parts = model.prompts.flat().flatMap((message) => message.content);
+    const sent = parts.filter(({ type }) => type === 'tool-approval-response').map(({ approved }) => approved);
+    return { messages, error: errors[0], sent };
+  }
+  const asking = async (app, content = hosted('c0')) =>
+    (await turn(app, [{ role: 'user', content: 'Refund me.' }], content)).messages;
+
+  describe.each([
+    ['the provider', [ALLOWS]],
+    ['a policy too', [requireApproval(['mcp.refund'])]],
+  ])('asked by %s', (_, policies) => {
+    test.each([
+      [true, 'approved'],
+      [false, 'rejected'],
+    ])('the wait and the answer %s are in the trail, and the provider gets the answer', async (answer, outcome) => {
+      const app = appFor('ai', { policies });
+      const { sent } = await turn(app, [...(await asking(app)), answering(answer)]);
+      expect([sent, app.trail(), await app.approvals.list()]).toEqual([[answer], ['waiting', outcome], []]);
+      expect(app.entries[1].facts).toMatchObject({
+        tool: 'mcp.refund',
+        approval: app.entries[0].facts.approval,
+        approver: 'u-17',
+      });
+    });
+  });
+
+  test.each([
+    ['denies', () => deny(), 'InterceptionBlocked', ['denied']],
+    ['transforms', () => transform('$target.amount', 1), 'TypeError', ['transformed', 'result']],
+  ])('an approval does not reach the provider if a policy %s the call', async (_, intercept, name, trail) => {
+    let isStrict = false;
+    const app = appFor('ai', {
+      policies: [{ points: ['pre_tool_call'], intercept: () => (isStrict ? intercept() : allow()) }],
+    });
+    const messages = await asking(app);
+    isStrict = true;
+    const { sent, error } = await turn(app, [...messages, answering(true)]);
+    expect([sent, error.name, app.trail()]).toEqual([[], name, ['waiting', ...trail]]);
+  });
+
+  test('an approved call that another, refused one keeps from running is closed', async () => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const messages = await asking(app, [...hosted('c0'), ...hosted('c1')]);
+    await app.approvals.reject(app.entries[1].facts.approval, { approver: 'manager' });
+    const both = { role: 'tool', content: [...answering(true).content, ...answering(true, 'c1').content] };
+    const { sent } = await turn(app, [...messages, both]);
+    expect([sent, app.trail()]).toEqual([[], ['waiting', 'waiting', 'approved', 'rejected', 'result']]);
+  });
+
+  test.each([true, false])('a name that a client has changed stays out of the trail (%s)', async (answer) => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const changed = JSON.parse(JSON.stringify(await asking(app)).replace('mcp.refund', 'jane@example.com'));
+    const { sent } = await turn(app, [...changed, answering(answer)]);
+    expect([sent.includes(true), app.entries[1].facts.tool]).toEqual([false, '(unknown)']);
+  });
+
+  test('an approval whose call has its result is history, and is not judged again', async () => {
+    const app = appFor('ai', { policies: [ALLOWS] });
+    const messages = await asking(app);
+    await turn(app, [...messages, answering(true)]);
+    const output = { type: 'text', value: 'refunded' };
+    messages[1].content.push({ type: 'tool-result', toolCallId: 'c0', toolName: 'mcp.refund', output });
+    const { error } = await turn(app, [...messages, answering(true), { role: 'user', content: 'Thanks.' }]);
+    expect([error, app.trail()]).toEqual([undefined, ['waiting', 'approved']]);
+  });
+});
+
+describe.runIf(manifest.version.startsWith('7'))('ai, with a call from within code mode', () => {
+  /** Treats its one inner call as `@ai-sdk/code-mode` does. `answer` is what its `onApprovalRequired` would give. */
+  function codeMode(answer) {
+    const inputSchema = z.object({});
+    const bind = ({ refund }) =>
+      ai.tool({
+        inputSchema,
+        async execute(_, outer) {
+          const [input, toolCallId] = [{ amount: 250 }, `${outer.toolCallId}:tool-1`];
+          const options = { ...outer, toolCallId };
+          if (!(await refund.needsApproval(input, options)) || answer) return refund.execute(input, options);
+          const code = answer === false ? 'CODE_MODE_TOOL_APPROVAL_DENIED' : 'CODE_MODE_TOOL_APPROVAL_REQUIRED';
+          throw Object.assign(new Error('not approved'), { code, details: { toolCallId } });
+        },
+      });
+    return ai.experimental_toolCaller(bind({}), { type: 'local', bind });
+  }
+
+  describe.each([
+    ['a policy', {}],
+    ['needsApproval', BY_APP],
+  ])('asked by %s', (_, { policies, ownApproval }) => {
+    test.each([
+      [true, [250], ['waiting', 'approved', 'result']],
+      [false, [], ['waiting', 'rejected']],
+      [undefined, [], ['waiting']],
+    ])('the answer %s is in the trail', async (answer, ran, trail) => {
+      const app = appFor('ai', { policies });
+      const refund = ai.tool({
+        inputSchema: z.object({ amount: z.number() }),
+        execute: ({ amount }) => app.ran.push(amount),
+        needsApproval: ownApproval,
+      });
+      await guardAi(app.guard).generateText({
+        model: mockModel([{ type: 'tool-call', toolCallId: 'c0', toolName: 'code', input: '{}' }]),
+        prompt: 'Refund me.',
+        tools: { code: codeMode(answer), refund },
+        experimental_toolCallers: { refund: ['code'] },
+        experimental_toolApprovalSecret: 's'.repeat(32),
+      });
+      const ids = new Set(app.entries.flatMap(({ facts }) => facts.approval ?? []));
+      expect([app.ran, app.trail(), ids.size]).toEqual([ran, ['allowed', ...trail, 'result'], 1]);
+    });
+  });
+});
+
 describe('langchain', () => {
+  test.each([undefined, 'per_call'])(
+    'while the middleware asks (%s), no hook of a later middleware is told, so guardMiddleware cannot record the wait',
+    async (interruptMode) => {
+      const heard = [];
+      const hear = (name) => () => void heard.push(name);
+      const around = (name) => (request, handler) => {
+        heard.push(name);
+        return handler(request);
+      };
+      const last = createMiddleware({
+        name: 'last',
+        wrapModelCall: around('wrapModelCall'),
+        wrapToolCall: around('wrapToolCall'),
+        afterModel: hear('afterModel'),
+        afterAgent: hear('afterAgent'),
+      });
+      const when = () => heard.push('asks') > 0;
+      const interruptOn = { refund: { allowedDecisions: ['approve'], when } };
+      const middleware = [humanInTheLoopMiddleware({ interruptOn, interruptMode }), last];
+      const { isWaiting } = await appFor('langchain', { isAlone: true, settings: { middleware } }).turn();
+      expect([isWaiting, heard]).toEqual([true, ['wrapModelCall', 'afterModel', 'asks']]);
+    },
+  );
+
   describe.each([
     ['a policy', {}, ['waiting']],
     ['the middleware', BY_APP, []],
@@ -376,6 +702,44 @@ describe('langchain', () => {
       expect([app.ran, second.isWaiting]).toEqual([[1], true]);
     },
   );
+
+  test('a run that is interrupted although its request cannot be written is recorded as waiting', async () => {
+    const app = appFor('langchain');
+    await app.approvals.table.keyFor('makes the salt');
+    breakStore(app.approvals, 'replace');
+    expect([(await app.turn()).isWaiting, app.trail()]).toEqual([true, ['waiting']]);
+  });
+
+  test('with guardMiddleware alone, a resumed call whose request cannot be read has its record', async () => {
+    const app = appFor('langchain', { isAlone: true });
+    const { state } = await app.turn();
+    breakStore(app.approvals, 'read');
+    await app.turn(state, true);
+    expect([app.ran, app.trail()]).toEqual([[], ['waiting', 'error']]);
+  });
+
+  test('a resolver is not asked about a resumed call whose request cannot be read', async () => {
+    const app = appFor('langchain');
+    const { state } = await app.turn();
+    await app.approvals.reject(app.entries[0].facts.approval, { approver: 'manager' });
+    breakStore(app.approvals, 'read');
+    const resolve = ({ context_identity }) => ({ outcome: 'approve', context_identity, verdict: allow() });
+    const emitter = new InterceptionEmitter({ resolver: { resolve } }).register(requireApproval(['refund']));
+    await app.turn(state, true, { emitter });
+    expect([app.ran, emitter.records.map(outcomeOf)]).toEqual([[], expect.arrayContaining(['error'])]);
+  });
+
+  describe.each(BROKEN_FOLDERS)('on a replica whose default folder cannot be %s', (_, breakFolder) => {
+    test.each([{}, BY_APP])('a checkpoint proves an approval, which serves once (%#)', async (scene) => {
+      const app = appFor('langchain', scene);
+      const { state } = await app.turn();
+      moveToNewMachine();
+      breakFolder();
+      await app.turn(state, true, DEFAULT_STORE);
+      await app.turn(state, true, DEFAULT_STORE);
+      expect([app.ran, app.trail()]).toEqual([[250], ['waiting', 'approved', 'result', 'error']]);
+    });
+  });
 
   test('an edit to another tool settles the request that was made', async () => {
     const app = appFor('langchain', BY_APP);
@@ -555,6 +919,16 @@ describe('openai-agents', () => {
     );
     expect([app.ran, app.trail()]).toEqual([[], ['allowed', 'result']]);
   });
+});
+
+test('a call that still waits reads its request once to find it, and once to store it', async () => {
+  const app = appFor('kit');
+  const call = () =>
+    new GuardedRun(app.guard, 'own').tool({ id: 'c0', name: 'refund', args: {} }, () => 'done', { canWait: true });
+  await expect(call()).rejects.toThrow(ApprovalPending);
+  const read = vi.spyOn(app.approvals.table.store, 'read');
+  await expect(call()).rejects.toThrow(ApprovalPending);
+  expect(read).toHaveBeenCalledTimes(2);
 });
 
 test("with the kit's canWait, a loop of your own waits, and makes the same call again when it is answered", async () => {

@@ -62,7 +62,8 @@ export class RequestTable {
       const next = edit(current);
       if (!next) return current;
       const waitsUntil = next.answer || next.isSpent ? undefined : Date.parse(next.expiresAt);
-      const keptUntil = (waitsUntil ?? Date.now()) + KEPT_MS;
+      const provableUntil = next.hasProof ? Date.parse(next.expiresAt) : 0;
+      const keptUntil = Math.max(waitsUntil ?? Date.now(), provableUntil) + KEPT_MS;
       const row = { text: this.#encode(key, next), session: next.session, waitsUntil, keptUntil };
       if (await this.#use('write to', (store) => store.replace(key, text, row))) return next;
     }
@@ -84,6 +85,11 @@ export class RequestTable {
       const first = isOverdue(current) ? EXPIRY : answer;
       return first && answered(current, first);
     });
+  }
+
+  /** For a request that has just been read. It goes to the store only if there is an expiry to note. */
+  async withExpiryNoted(request: StoredRequest): Promise<StoredRequest | undefined> {
+    return isOverdue(request) ? this.settle(request.id) : request;
   }
 
   /** Removes all that the request holds. Gives whether this call did, which is true for one caller alone. */
