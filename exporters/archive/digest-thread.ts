@@ -12,16 +12,15 @@ export class DigestThread {
   #running: { worker: Worker; channel: Channel<DigestRequest, Digest> } | undefined;
 
   readonly digest = async (request: DigestRequest): Promise<Digest> => {
-    if (request.blocks.reduce((sum, { count }) => sum + count, 0) < ENTRIES_WORTH_A_THREAD) return digest(request);
-    const blocks = request.blocks.map(({ entries, count }) => ({ entries: new Uint8Array(entries), count }));
+    const digestHere = (): Digest => digest(structuredClone(request));
+    if (request.blocks.reduce((sum, { count }) => sum + count, 0) < ENTRIES_WORTH_A_THREAD) return digestHere();
     try {
       this.#running ??= this.#start();
       const { worker, channel } = this.#running;
       worker.ref();
-      const transferred = blocks.map(({ entries }) => entries.buffer);
-      return await channel.call({ ...request, blocks }, transferred).finally(() => worker.unref());
+      return await channel.call(request).finally(() => worker.unref());
     } catch {
-      return digest(request);
+      return digestHere();
     }
   };
 

@@ -81,11 +81,7 @@ export class ArchiveExporter implements Exporter {
     const entries = encodedEntries(batch);
     const { appender, chores } = await this.#ready();
     try {
-      await appender.append(
-        entries,
-        position,
-        [...(offsets ?? [])].map(([name, offset]) => [this.#ownName(name), offset]),
-      );
+      await appender.append(entries, position, [...(offsets ?? [])]);
     } catch (error) {
       if (error instanceof RolledBack) await chores.remember();
       throw error;
@@ -93,10 +89,9 @@ export class ArchiveExporter implements Exporter {
     await chores.summarize();
   }
 
-  async storedOffsets(names: readonly string[]): Promise<Offsets> {
+  async storedOffsets(): Promise<Offsets> {
     const { writer } = (await this.#ready()).connection;
-    const stored = new Map(await writer.change(async () => progressOf(writer.archive.state).offsets));
-    return new Map(names.map((name) => [name, stored.get(this.#ownName(name)) ?? 0]));
+    return new Map(await writer.change(async () => progressOf(writer.archive.state).offsets));
   }
 
   async close(): Promise<void> {
@@ -109,11 +104,6 @@ export class ArchiveExporter implements Exporter {
     await opened.connected?.chores.finish();
     opened.surroundings.storage.close();
     await this.#thread.close();
-  }
-
-  /** Two exporters may fill one archive from one topic, each through a filter of its own. */
-  #ownName(source: string): string {
-    return `${this.id} ${source}`;
   }
 
   async #ready(): Promise<Connected> {

@@ -2,7 +2,7 @@ import { accessSync, constants, createReadStream, existsSync, fstatSync, openSyn
 import { resolve } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { type Parsed, readObjects } from '../formats/json-stream.js';
+import { asPieces, type Parsed, type Piece, readPieces } from '../formats/json-stream.js';
 import { isGzip, listRotated } from '../formats/rotated-files.js';
 import { ConfigError } from '../support/config.js';
 import { codeOf, ignore, messageOf } from '../support/errors.js';
@@ -56,12 +56,19 @@ export class Input {
   }
 
   /** Its JSON objects, in batches. A file may be compressed with gzip. */
-  async *objects(): AsyncGenerator<Parsed[]> {
+  objects(): AsyncGenerator<Parsed[]> {
+    return this.pieces(asPieces) as AsyncGenerator<Parsed[]>;
+  }
+
+  /** As `objects`, for a caller that parses some pieces itself. */
+  async *pieces<Done>(
+    toPieces: (bytes: AsyncIterable<Buffer>) => AsyncIterable<Piece<Done>>,
+  ): AsyncGenerator<Parsed[] | { done: Done; firstLine: number }> {
     let lastLine = 1;
     try {
-      for await (const objects of readObjects(this.#isGzipFile() ? this.#inflated() : this.bytes())) {
-        lastLine = objects.at(-1)?.line ?? lastLine;
-        yield objects;
+      for await (const read of readPieces(toPieces(this.#isGzipFile() ? this.#inflated() : this.bytes()))) {
+        lastLine = (Array.isArray(read) ? read.at(-1)?.line : read.firstLine) ?? lastLine;
+        yield read;
       }
     } catch (error) {
       if (!codeOf(error)?.startsWith('Z_')) throw error;

@@ -1,9 +1,11 @@
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { arrivalOf } from '../../receivers/parsed-records.js';
+import { AdmitPool, type AdmittedLines, threadsThatFit } from '../collector/admit-pool.js';
 import { checkIdentities, loadConfig } from '../collector/config.js';
 import { PipelineIntake } from '../collector/intake.js';
 import { openPipelines } from '../collector/pipelines.js';
-import type { Arrival } from '../pipeline/contracts.js';
+import { asPieces, type Piece } from '../formats/json-stream.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { SpoolUnavailable } from '../pipeline/spool/spool.js';
 import type { ExporterStats } from '../pipeline/stats.js';
@@ -12,9 +14,12 @@ import { BUILT_IN } from './components.js';
 import { fractionRead, type Input, inputsWithRotated } from './input.js';
 import { counted, EXIT, outlastStandardOutput, say } from './output.js';
 import { showProgress } from './progress.js';
+import { admittedAhead } from './threaded-lines.js';
 
 /** Reading waits while a working exporter is this far behind, so that the spool stays small. */
 const PACE_RECORDS = 20_000;
+/** With less input, threads would not win back the time that they take to warm up (measured). */
+const BYTES_WORTH_THREADS = 48 * 2 ** 20;
 const POLL_MS = { first: 5, longest: 100 } as const;
 const logger = { info: say, warn: say, error: say };
 
@@ -26,6 +31,7 @@ class Shipment {
     private readonly pipelines: Map<string, Pipeline>,
     private readonly intake: PipelineIntake,
     private readonly patienceMs: number,
+    private readonly pool: AdmitPool | undefined,
   ) {}
 
   get exporters(): [label: string, stats: ExporterStats][] {
@@ -43,10 +49,22 @@ class Shipment {
 
   /** Notices are passed over, since they tell of a time that is gone. */
   async send(input: Input): Promise<void> {
-    for await (const objects of input.objects()) {
-      const records = objects.filter((parsed) => parsed.problem !== undefined || !isNotice(parsed.value));
-      const arrival = arrivalOf(records, (line) => `${input.name}:${line}`, this.intake);
-      await this.#until(() => this.#isAccepted(arrival));
+    const { pool } = this;
+    // What comes through a pipe must not wait for what follows it.
+    const toPieces = (bytes: AsyncIterable<Buffer>): AsyncIterable<Piece<AdmittedLines>> =>
+      pool && input.size !== undefined ? admittedAhead(bytes, pool) : asPieces(bytes);
+    const placeOfLine = (line: number): string => `${input.name}:${line}`;
+    for await (const read of input.pieces(toPieces)) {
+      if (Array.isArray(read)) {
+        const records = read.filter((parsed) => parsed.problem !== undefined || !isNotice(parsed.value));
+        const arrival = arrivalOf(records, placeOfLine, this.intake);
+        await this.#until(() => this.#isAccepted(arrival));
+      } else {
+        const { done, firstLine } = read;
+        const admitted = done.adopt();
+        const placeOf = (index: number): string => placeOfLine(firstLine + (done.lines[index] as number) - 1);
+        await this.#until(() => this.#isAccepted({ placeOf }, admitted));
+      }
       await this.#until(() => ![...this.pipelines.values()].some((pipeline) => pipeline.isBehind(PACE_RECORDS)));
     }
   }
@@ -60,9 +78,9 @@ class Shipment {
     await this.#until(() => isFlushed);
   }
 
-  #isAccepted(arrival: Arrival): boolean {
+  #isAccepted(...given: Parameters<PipelineIntake['acceptWithoutWaiting']>): boolean {
     try {
-      this.intake.acceptWithoutWaiting(arrival);
+      this.intake.acceptWithoutWaiting(...given);
       return true;
     } catch (error) {
       if (error instanceof SpoolUnavailable) return false;
@@ -106,7 +124,12 @@ export async function ship(paths: string[], options: { config: string; timeout?:
   const all = [...pipelines.values()];
   const reportRefusal = (place: string, reason: string): void => say(`refused ${place}: ${reason}`);
   const intake = new PipelineIntake({ name: 'ship', sanitizer, pipelines: all, log, reportRefusal });
-  const shipment = new Shipment(pipelines, intake, (options.timeout ?? Infinity) * 1000);
+  const isLarge = inputs.reduce((sum, { size = 0 }) => sum + size, 0) >= BYTES_WORTH_THREADS;
+  // The main thread then only hands pieces on, so the threads may have every core.
+  const threads =
+    config.threads ?? (isLarge && availableParallelism() > 1 ? threadsThatFit(availableParallelism()) : 0);
+  const pool = threads > 0 ? new AdmitPool(sanitizer, log, threads) : undefined;
+  const shipment = new Shipment(pipelines, intake, (options.timeout ?? Infinity) * 1000, pool);
   const hideProgress = showProgress(() => {
     const fraction = fractionRead(inputs);
     const read = intake.counts.accepted;
@@ -124,6 +147,7 @@ export async function ship(paths: string[], options: { config: string; timeout?:
     say(`gave up: nothing was delivered for ${options.timeout} s${unread}`);
   } finally {
     hideProgress();
+    await pool?.close();
     // Only the last notices are left to deliver, unless it gave up.
     await Promise.all(all.map((pipeline) => pipeline.shutdown(gaveUp ? { timeoutMs: 0 } : {})));
     log.flush();

@@ -28,7 +28,7 @@ const BUSY = { windowMs: 1000, admittingMs: 350 } as const;
 
 /** A group of requests. Their bodies lie one after the other in `bodies`. */
 export interface AdmitJob {
-  requests: (Omit<EncodedArrival, 'body'> & Pick<Arrival, 'boundFacts'> & { bytes: number })[];
+  requests: ((Omit<EncodedArrival, 'body'> | { format: 'lines' }) & Pick<Arrival, 'boundFacts'> & { bytes: number })[];
   bodies: ArrayBuffer;
   takesSpans: boolean;
 }
@@ -36,6 +36,14 @@ export interface AdmitJob {
 export interface AdmitResult extends AdmittedArrival<EncodedItems> {
   counts: Sanitizer['counts'];
   logged: Parameters<Log['write']>[];
+  /** For JSON lines: the line of each record, counted from 1. */
+  lines?: number[] | undefined;
+}
+
+/** What a thread has made of some JSON lines. Nothing of it is counted or logged before `adopt` is called. */
+export interface AdmittedLines {
+  lines: number[];
+  adopt(): AdmittedArrival<EncodedItems>;
 }
 
 /** For each request, its result, or `undefined` if the main thread must admit it. */
@@ -67,9 +75,10 @@ function weightOf(arrivals: readonly Arrival[]): number {
 const suitsAThread = (arrivals: readonly Arrival[]): boolean =>
   bytesOf(arrivals) >= LEAST_BYTES && weightOf(arrivals) <= MOST_WEIGHT;
 
-function threadsThatFit(): number {
+/** `cores` is how many the threads may keep busy. */
+export function threadsThatFit(cores = availableParallelism() - 1): number {
   const spareBytes = (process.constrainedMemory() || Infinity) - MEMORY_BYTES.service;
-  return Math.min(MOST_THREADS, availableParallelism() - 1, Math.floor(spareBytes / MEMORY_BYTES.thread));
+  return Math.min(MOST_THREADS, cores, Math.floor(spareBytes / MEMORY_BYTES.thread));
 }
 
 /** Changes when the package is installed again. */
@@ -116,10 +125,25 @@ export class AdmitPool {
   ): Promise<Results<AdmittedArrival<EncodedItems>>> | undefined {
     const weight = weightOf(arrivals);
     if (!suitsAThread(arrivals) || this.#weight + weight > MOST_WEIGHT) return undefined;
-    let idlest: Thread | undefined;
-    for (const thread of this.#threads)
-      if (thread.isReady && thread.jobs < (idlest?.jobs ?? MOST_JOBS)) idlest = thread;
-    return idlest && this.#admitOn(idlest, jobFor(arrivals, takesSpans), weight);
+    const idlest = this.#idlest();
+    const results = idlest && this.#run(idlest, jobFor(arrivals, takesSpans), weight);
+    return results?.then((all) => all.map((result) => result && this.#adopt(result)));
+  }
+
+  /** How many jobs its threads take at a time. */
+  get mostJobs(): number {
+    return Math.max(1, MOST_JOBS * this.#threads.size);
+  }
+
+  /** As `tryAdmit`, for whole lines of a file. Its result is `undefined` unless they are JSON objects and nothing else. */
+  tryAdmitLines(bytes: Buffer): Promise<AdmittedLines | undefined> | undefined {
+    const idlest = this.#idlest();
+    if (!idlest) return undefined;
+    const { buffer: bodies } = new Uint8Array(bytes);
+    const job: AdmitJob = { requests: [{ format: 'lines', bytes: bytes.length }], bodies, takesSpans: false };
+    return this.#run(idlest, job, 0).then(
+      ([result]) => result && { lines: result.lines ?? [], adopt: () => this.#adopt(result) },
+    );
   }
 
   /** Hears how long the main thread took for arrivals that no thread had room for. */
@@ -139,13 +163,22 @@ export class AdmitPool {
     await Promise.all([...this.#threads].map(({ worker }) => worker.terminate()));
   }
 
-  async #admitOn(thread: Thread, job: AdmitJob, weight: number): Promise<Results<AdmittedArrival<EncodedItems>>> {
+  #idlest(): Thread | undefined {
+    let idlest: Thread | undefined;
+    for (const thread of this.#threads)
+      if (thread.isReady && thread.jobs < (idlest?.jobs ?? MOST_JOBS)) idlest = thread;
+    return idlest;
+  }
+
+  async #run(thread: Thread, job: AdmitJob, weight: number): Promise<Results<AdmitResult>> {
     thread.jobs++;
     this.#weight += weight;
+    // A command that waits only for its threads must not end.
+    thread.worker.ref();
     const results = await thread.channel.call(job, [job.bodies]).catch(() => []);
-    thread.jobs--;
+    if (--thread.jobs === 0) thread.worker.unref();
     this.#weight -= weight;
-    return results.map((result) => result && this.#adopt(result));
+    return results;
   }
 
   /** Counts and logs what the thread's own sanitizer has noted. */

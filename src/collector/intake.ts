@@ -82,10 +82,10 @@ export class PipelineIntake implements Intake {
   }
 
   /** As `accept`, for a caller that acknowledges to nobody, and so need not wait for each fsync. Throws `SpoolUnavailable`. */
-  acceptWithoutWaiting(arrival: Arrival): void {
+  acceptWithoutWaiting(arrival: Arrival, fromThread?: Admitted): void {
     try {
       this.#checkRoom();
-      const admitted = this.#admit(arrival);
+      const admitted = fromThread ?? this.#admit(arrival);
       this.#spool([admitted]);
       this.#count(admitted.remainder, arrival.placeOf);
     } catch (error) {
@@ -96,8 +96,8 @@ export class PipelineIntake implements Intake {
 
   async storedOffsets(names: readonly string[]): Promise<Offsets> {
     const answers = await Promise.all(this.options.pipelines.flatMap((pipeline) => pipeline.storedOffsets(names)));
-    const lowest = (name: string): number => Math.min(...answers.map((offsets) => offsets.get(name) ?? 0));
-    return new Map(answers.length > 0 ? names.map((name) => [name, lowest(name)]) : []);
+    const lowest = (at: number): number => Math.min(...answers.map((offsets) => offsets[at] as number));
+    return new Map(answers.length > 0 ? names.map((name, at) => [name, lowest(at)]) : []);
   }
 
   refuse(place: string, reason: string): void {

@@ -1,6 +1,7 @@
 import { projectEntry } from '../../processors/projection/record.js';
 import type { Entry } from '../record/types.js';
 import { messageOf } from '../support/errors.js';
+import { type Members, memberReader } from './avro-members.js';
 import { AVRO_HEADER_BYTES, AvroError, AvroSchema, perSchema } from './avro-schema.js';
 import { typeFor } from './avro-types.js';
 import { writeAvro } from './avro-writer.js';
@@ -63,6 +64,7 @@ export function headingReader<Own extends keyof Entry, Member extends keyof Entr
   own: Own[],
   members: Member[],
 ): ReaderFor<Pick<Entry, Own> & { record: Pick<Entry['record'], Member> }> {
+  type Heading = Pick<Entry, Own> & { record: Pick<Entry['record'], Member> };
   return perSchema((writer) => {
     const schema = JSON.parse(ENTRY.text);
     const only = (fields: Field[], names: string[]): Field[] => fields.filter(({ name }) => names.includes(name));
@@ -70,7 +72,10 @@ export function headingReader<Own extends keyof Entry, Member extends keyof Entr
     const narrowed = { ...record, type: { ...record.type, fields: only(record.type.fields, members) } };
     const type = typeFor({ ...schema, fields: [...only(schema.fields, own), narrowed] });
     const resolver = type.createResolver(writer);
-    return (bytes, offset) => type.decode(bytes, offset, resolver);
+    const resolve: BodyReader<Heading> = (bytes, offset) => type.decode(bytes, offset, resolver);
+    if (JSON.stringify(writer.schema()) !== ENTRY.canonical) return resolve;
+    const whole = (names: string[]): Members => Object.fromEntries(names.map((name) => [name, true]));
+    return memberReader(entryType, { ...whole(own), record: whole(members) }, resolve);
   });
 }
 

@@ -40,6 +40,16 @@ class Splitter {
     return this.#bytes.length - this.#at;
   }
 
+  /** The number of the line that comes next, if it is at the start of one and between two objects. */
+  get freshLine(): number | undefined {
+    return this.pending === 0 && !this.#skip && this.#indent === 0 ? this.#line : undefined;
+  }
+
+  /** For whole lines at `freshLine` that someone else has parsed. */
+  passOver(lines: Buffer): void {
+    for (let at = lines.indexOf(BYTE.newline); at >= 0; at = lines.indexOf(BYTE.newline, at + 1)) this.#line++;
+  }
+
   feed(chunks: Buffer[], isLast: boolean): Parsed[] {
     this.#bytes = Buffer.concat([this.#bytes.subarray(this.#at), ...chunks]);
     this.#at = 0;
@@ -184,22 +194,48 @@ export function parseObjects(bytes: Buffer): Parsed[] {
   return new Splitter().feed([bytes], true);
 }
 
-/** Yields the objects of a UTF-8 stream in batches, as they arrive. */
-export async function* readObjects(source: AsyncIterable<Buffer>): AsyncGenerator<Parsed[]> {
+/** Some bytes of a stream. With `done`, they are whole lines that `parseObjects` has read with no problem. */
+export interface Piece<Done> {
+  bytes: Buffer;
+  done?: Done | undefined;
+}
+
+/**
+ * Yields the objects of a UTF-8 stream in batches, as they arrive. A piece that is done is given back with the number of
+ * its first line, unless it turns out to lie inside an object.
+ */
+export async function* readPieces<Done>(
+  pieces: AsyncIterable<Piece<Done>>,
+): AsyncGenerator<Parsed[] | { done: Done; firstLine: number }> {
   const splitter = new Splitter();
   let [chunks, size, isFirst]: [Buffer[], number, boolean] = [[], 0, true];
-  for await (const chunk of source) {
-    if (isFirst && chunk.subarray(0, 4).includes(0)) {
+  for await (const { bytes, done } of pieces) {
+    if (isFirst && bytes.subarray(0, 4).includes(0)) {
       yield [{ line: 1, problem: 'the file is not UTF-8 text; if it is UTF-16 or compressed, convert it first' }];
       return;
     }
     isFirst = false;
-    chunks.push(chunk);
-    size += chunk.length;
+    const firstLine = splitter.freshLine;
+    if (done !== undefined && firstLine !== undefined) {
+      splitter.passOver(bytes);
+      yield { done, firstLine };
+      continue;
+    }
+    chunks.push(bytes);
+    size += bytes.length;
     // A large object is scanned again only when its bytes have doubled, which keeps the work linear.
     if (splitter.pending > 2 ** 16 && size < splitter.pending) continue;
     yield splitter.feed(chunks, false);
     [chunks, size] = [[], 0];
   }
   yield splitter.feed(chunks, true);
+}
+
+export async function* asPieces(source: AsyncIterable<Buffer>): AsyncGenerator<Piece<never>> {
+  for await (const bytes of source) yield { bytes };
+}
+
+/** Yields the objects of a UTF-8 stream in batches, as they arrive. */
+export function readObjects(source: AsyncIterable<Buffer>): AsyncGenerator<Parsed[]> {
+  return readPieces(asPieces(source)) as AsyncGenerator<Parsed[]>;
 }

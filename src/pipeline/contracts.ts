@@ -94,10 +94,10 @@ export interface Exporter {
   // biome-ignore lint/suspicious/noConfusingVoidType: an exporter that refuses nothing returns nothing
   export(batch: Batch, context: ExportContext): Promise<readonly Refusal[] | void>;
   /**
-   * For a destination that stores `ExportContext.offsets` with its entries: the highest that it has for each of these
-   * names, or 0. A receiver reads again from there, so a destination that is new or restored gets what it lacks.
+   * For a destination that stores `ExportContext.offsets` with its entries: the highest that it has under each
+   * name. A receiver reads again from there, or from the start, so a destination that is new or restored gets what it lacks.
    */
-  storedOffsets?(names: readonly string[]): Promise<Offsets>;
+  storedOffsets?(): Promise<Offsets>;
   /** Releases connections. Safe twice. */
   close?(): Promise<void> | void;
 }

@@ -21,7 +21,7 @@ import { cannotUseDirectory } from './admit/identities.js';
 import type { EncodedItems } from './admit/items.js';
 import { type Admitted, processAndEncode, processNotices } from './admit/process.js';
 import type { FoundRecords, Sanitizer } from './admit/sanitizer.js';
-import { isTrusted, type Offsets } from './contracts.js';
+import { type Exporter, isTrusted, type Offsets } from './contracts.js';
 import { DecisionCounts, type DecisionLabels } from './decision-counts.js';
 import { closeExporters, openExporters } from './delivery/exporters.js';
 import type { ItemKind } from './delivery/item-codec.js';
@@ -173,12 +173,25 @@ export class Pipeline {
 
   /** The pipeline has taken all that a source had before these offsets. */
   mark(offsets: Offsets): void {
-    for (const delivery of this.#records.deliveries) delivery.mark(offsets);
+    for (const delivery of this.#records.deliveries) {
+      const { exporter } = delivery;
+      if (exporter.storedOffsets)
+        delivery.mark(new Map([...offsets].map(([name, offset]) => [this.#nameFor(exporter, name), offset])));
+    }
   }
 
-  /** The answer of each exporter that keeps count of offsets. */
-  storedOffsets(names: readonly string[]): Promise<Offsets>[] {
-    return this.settings.exporters.flatMap((exporter) => exporter.storedOffsets?.(names) ?? []);
+  /** For each exporter that keeps count, the offset that it has for each of these names. */
+  storedOffsets(names: readonly string[]): Promise<number[]>[] {
+    const ask = async (exporter: Exporter): Promise<number[]> => {
+      const stored = await exporter.storedOffsets?.();
+      return names.map((name) => stored?.get(this.#nameFor(exporter, name)) ?? 0);
+    };
+    return this.settings.exporters.filter((exporter) => exporter.storedOffsets).map(ask);
+  }
+
+  /** Two pipelines may fill one destination from one source, each through a filter of its own. */
+  #nameFor({ id }: Exporter, source: string): string {
+    return `${this.name}/${id} ${source}`;
   }
 
   /** Whether an exporter is at work, with at least so many records still to go. */

@@ -32,8 +32,20 @@ export function readRfc3339Loosely(text: string): number | undefined {
   return RFC_3339.test(text) ? ifInRange(Date.parse(text)) : undefined;
 }
 
+let lastSecond = { text: 'none', ms: 0 };
+
+/** Times come in runs within one second, and `Date.parse` costs more than hashing an entry (measured). */
+function readUsualTime(text: string): number {
+  if (!text.startsWith(lastSecond.text)) {
+    const second = text.slice(0, -'.000Z'.length);
+    lastSecond = { text: second, ms: Date.parse(`${second}Z`) };
+  }
+  return lastSecond.ms + Number(text.slice(-'000Z'.length, -1));
+}
+
 /** Reads RFC 3339 alone. The indexes of archives rest on this rule, so it never changes. */
 export function readRfc3339(text: string): number | undefined {
+  if (USUAL_TIME.test(text)) return readUsualTime(text);
   const ms = readRfc3339Loosely(text);
   const day = Number(text.slice(8, 10));
   if (ms === undefined || day <= 28) return ms;

@@ -20,8 +20,17 @@ export async function* lookAhead<Item, Started extends object>(
     held -= bytes;
     return started;
   };
+  // If the items end in an error, those before it still have their turn.
+  let failure: { error: unknown } | undefined;
+  async function* untilFailure(): AsyncGenerator<Item> {
+    try {
+      yield* items;
+    } catch (error) {
+      failure = { error };
+    }
+  }
   try {
-    for await (const item of items) {
+    for await (const item of untilFailure()) {
       const bytes = bytesOf(item);
       while (waiting.length >= most || (waiting.length > 0 && held + bytes > MOST_BYTES)) yield takeFirst();
       const started = start(item);
@@ -30,6 +39,7 @@ export async function* lookAhead<Item, Started extends object>(
       held += bytes;
     }
     while (waiting.length > 0) yield takeFirst();
+    if (failure) throw failure.error;
   } finally {
     // Nothing is still under way when the caller goes on, and perhaps gives up a lock.
     await Promise.allSettled(waiting.map(({ started }) => started));

@@ -1,78 +1,69 @@
-// The archive beside Tessera on 1,000,000 records, and then its commands at that size and at ten times that.
+// Writing an archive beside Tessera, on 1,000,000 records. The writers take turns, five times.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { archiveExporter } from '../../dist/exporters/archive/index.js';
 import { writeNewKey } from '../../dist/src/archive/format/keys.js';
-import { encodeEntries } from '../../dist/src/formats/avro.js';
-import { storedEntry } from '../../dist/src/pipeline/admit/stored-entry.js';
-import { batchOfEntries } from '../../dist/src/pipeline/delivery/exported-batch.js';
 import { shared } from '../servers/installed.mjs';
+import { startS3 } from '../servers/s3.mjs';
+import { encodeAll, writeAll } from './archive-writing.mjs';
 import { timeCommand, writeRecords } from './command.mjs';
-import { folder, round, seed, workloads } from './measure.mjs';
+import { folder, median, round, seed, workloads } from './measure.mjs';
 
 const COUNT = 1_000_000;
-/** As many as the delivery loop gives it at once. */
-const BATCH = 1150;
+const TURNS = Number(process.env.TURNS ?? 5);
 const at = (name) => join(folder, name);
-const bytesEach = (name) =>
-  round(
-    readdirSync(at(name), { recursive: true }).reduce((sum, file) => sum + statSync(join(at(name), file)).size, 0) /
-      COUNT,
-  );
-
-/** Adds a million entries, which are made beforehand, and gives the rate and a trace id of theirs. */
-async function write(million) {
-  const batches = [];
-  let [entries, trace] = [[], undefined];
-  for (const record of workloads.records(COUNT, seed + million)) {
-    trace ??= record.trace?.trace_id;
-    if (entries.push(storedEntry({ ...record, session_id: `${record.session_id}-${million}` })) < BATCH) continue;
-    batches.push(encodeEntries(entries));
-    entries = [];
-  }
-  batches.push(encodeEntries(entries));
-  const [exporter, { signal }] = [archiveExporter({ directory: at('archive'), key: at('key') }), new AbortController()];
-  const began = performance.now();
-  for (const [index, encoded] of batches.entries())
-    await exporter.export(batchOfEntries(encoded), { signal, position: { spool: `${million}`, index: index * BATCH } });
-  await exporter.close();
-  return { rate: round((COUNT * 1000) / (performance.now() - began)), trace };
-}
-
-async function commands(count, trace) {
-  const rows = {};
-  for (const args of [
-    ['query', '--trace', trace],
-    ['prove', '--trace', trace],
-    ['verify', '--key', 'key.pub'],
-  ]) {
-    const cost = await timeCommand([args[0], 'archive', ...args.slice(1)], count);
-    rows[`${args[0]}, ${count}`] = {
-      seconds: round(count / cost['records/s']),
-      'records/s': cost['records/s'],
-      'peak MB': cost['peak MB'],
-    };
-  }
-  return rows;
-}
 
 await writeNewKey(at('key'));
 await writeRecords(at('in.jsonl'), COUNT);
-const peer = Number(execFileSync(shared('peers/tessera'), [at('in.jsonl'), at('tessera')], { stdio: 'pipe' }));
-const first = await write(0);
-const config = {
-  exporters: { archive: { directory: 'shipped', key: 'key' } },
-  service: { pipelines: { a: { exporters: ['archive'] } } },
-};
-writeFileSync(at('config.yaml'), JSON.stringify(config));
-const ship = (await timeCommand(['ship', 'in.jsonl', '--config', 'config.yaml'], COUNT))['records/s'];
-const row = (rate, name) => ({ 'records/s': rate, ratio: round(rate / peer), 'bytes a record': bytesEach(name) });
-console.table({ Tessera: row(peer, 'tessera'), exporter: row(first.rate, 'archive'), ship: row(ship, 'shipped') });
-for (const name of ['in.jsonl', 'tessera', 'shipped']) rmSync(at(name), { recursive: true });
+const pieces = encodeAll(workloads.records(COUNT, seed));
+const s3 = await startS3();
+const onS3 = () => ({ url: s3.newUrl(), objectLock: 'compliance' });
 
-console.table(await commands(COUNT, first.trace));
-let seconds = COUNT / first.rate;
-for (let million = 1; million < 10; million++) seconds += COUNT / (await write(million)).rate;
-console.table(await commands(10 * COUNT, first.trace));
-console.log(`Writing the 10,000,000 took ${round(seconds)} s`);
+async function ship(place) {
+  const config = {
+    exporters: { archive: { ...place, key: 'key' } },
+    service: { pipelines: { a: { exporters: ['archive'] } } },
+  };
+  writeFileSync(at('config.yaml'), JSON.stringify(config));
+  rmSync(at('.verdictlog'), { recursive: true, force: true });
+  return (await timeCommand(['ship', 'in.jsonl', '--config', 'config.yaml'], COUNT))['records/s'];
+}
+
+const WRITERS = {
+  Tessera: () => Number(execFileSync(shared('peers/tessera'), [at('in.jsonl'), at('out')], { stdio: 'pipe' })),
+  'exporter, folder': () => writeAll({ directory: at('out'), key: at('key') }, pieces),
+  'exporter, S3': () => writeAll({ ...onS3(), key: at('key') }, pieces),
+  'ship, folder': () => ship({ directory: 'out' }),
+  'ship, S3': () => ship(onS3()),
+};
+
+const bytesOut = () =>
+  readdirSync(at('out'), { recursive: true }).reduce((sum, file) => sum + statSync(join(at('out'), file)).size, 0);
+const results = Object.fromEntries(Object.keys(WRITERS).map((name) => [name, { rates: [], bytes: undefined }]));
+try {
+  for (let turn = 0; turn < TURNS; turn++) {
+    for (const [name, write] of Object.entries(WRITERS)) {
+      results[name].rates.push(await write());
+      if (!name.includes('S3')) results[name].bytes = round(bytesOut() / COUNT);
+      rmSync(at('out'), { recursive: true, force: true });
+      // One writer's files must not still be going to the disk during the next one's turn.
+      execFileSync('sync');
+    }
+  }
+} finally {
+  await s3.stop();
+}
+
+const ratio = (name, other) => round(median(results[name].rates) / median(results[other].rates));
+const row = ([name, { rates, bytes }]) => [
+  name,
+  {
+    'records/s': round(median(rates)),
+    lowest: round(Math.min(...rates)),
+    highest: round(Math.max(...rates)),
+    'to Tessera': ratio(name, 'Tessera'),
+    'to a folder': name.includes('S3') ? ratio(name, name.replace('S3', 'folder')) : '',
+    'bytes a record': bytes ?? '',
+  },
+];
+console.table(Object.fromEntries(Object.entries(results).map(row)));

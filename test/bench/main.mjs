@@ -22,6 +22,7 @@ const ALL = [
   'requests',
   'backlog',
   'archive',
+  'archive-reading',
 ];
 const names = process.argv.length > 2 ? process.argv.slice(2) : ALL;
 

@@ -84,12 +84,15 @@ test('the published JSON Schema is current (`npx vitest -u` writes it), and judg
 
 test.each([
   ['service.telemetry listens on 0.0.0.0:4318', { telemetry: { endpoint: '0.0.0.0:4318' } }],
-  ['as "archive" in the pipeline "a" does', {}],
+  ['as "own" in the pipeline "a" does', {}],
 ])('validate says %s', async (cause, settings) => {
   const cwd = scratch();
-  const pipeline = { receivers: ['otlp'], exporters: ['archive'] };
+  const pipeline = { receivers: ['otlp'], exporters: ['own'] };
   const service = { pipelines: { a: pipeline, b: pipeline }, ...settings };
-  const config = { receivers: { otlp: null }, exporters: { archive: { directory: 'trail' } }, service };
+  const config = { receivers: { otlp: null }, exporters: { own: { module: './own.mjs' } }, service };
+  const schema = '{ safeParse: (data) => ({ success: true, data }) }';
+  const factory = `{ type: 'own', schema: ${schema}, writesAlone: () => ['the table'], create: (_, id) => ({ id, export() {} }) }`;
+  writeFileSync(join(cwd, 'own.mjs'), `export default ${factory};`);
   writeFileSync(join(cwd, 'c.yaml'), JSON.stringify(config));
   const { status, stderr } = await cli(['validate', '--config', 'c.yaml'], { cwd });
   expect([status, stderr]).toEqual([2, expect.stringContaining(cause)]);

@@ -3,6 +3,7 @@ import { hash } from 'node:crypto';
 
 /** Its 32 bytes as Latin-1 text, which costs half of what a `Buffer` does. */
 export type Hash = string;
+export const HASH_BYTES = 32;
 
 /** The root of `size` leaves from `start`. `size` is a power of two, and divides `start`. */
 export interface Subtree {
@@ -17,16 +18,22 @@ export const fromBase64 = (text: string): Hash => Buffer.from(text, 'base64').to
 const pair = Buffer.alloc(65, 1);
 
 function nodeHash(left: Hash, right: Hash): Hash {
-  pair.write(left, 1, 'latin1');
-  pair.write(right, 33, 'latin1');
+  // A loop takes less time than two native writes (measured).
+  for (let at = 0; at < HASH_BYTES; at++) {
+    pair[1 + at] = left.charCodeAt(at);
+    pair[1 + HASH_BYTES + at] = right.charCodeAt(at);
+  }
   return hash('sha256', pair, 'binary');
 }
 
-let prefixed = Buffer.alloc(4096);
-
+/** It puts the leaf's prefix over the byte before `start` for a moment, so no other thread may be reading `bytes`. */
 export function leafHash(bytes: Buffer, start = 0, end = bytes.length): Hash {
-  if (end - start >= prefixed.length) prefixed = Buffer.alloc(2 * (end - start));
-  return hash('sha256', prefixed.subarray(0, 1 + bytes.copy(prefixed, 1, start, end)), 'binary');
+  if (start === 0) return hash('sha256', Buffer.concat([Buffer.of(0), bytes.subarray(0, end)]), 'binary');
+  const before = bytes[start - 1] as number;
+  bytes[start - 1] = 0;
+  const leaf = hash('sha256', new Uint8Array(bytes.buffer, bytes.byteOffset + start - 1, end - start + 1), 'binary');
+  bytes[start - 1] = before;
+  return leaf;
 }
 
 /** The root over neighbouring subtrees, each smaller than the one before. */
@@ -103,8 +110,6 @@ export function isIncluded(leaf: Hash, index: number, proof: Hash[], treeSize: n
     from > index ? nodeHash(below, proof[level] as Hash) : nodeHash(proof[level] as Hash, below);
   return path.reduce(climb, leaf) === root;
 }
-
-export const HASH_BYTES = 32;
 
 /** Calls `visit` with each of the hashes that stand one after the other in `bytes`. */
 export function forEachHash(bytes: Buffer, visit: (value: Hash) => void): void {

@@ -2,7 +2,7 @@
 import { ENTRY } from '../../formats/avro.js';
 import { headingReaderFor, RowBuilder, type RowContent } from '../format/block-index.js';
 import { VERSION } from '../format/checkpoint.js';
-import { HASH_BYTES, LeafRange, leafHash, toBase64 } from '../format/merkle.js';
+import { type Hash, LeafRange, leafHash, toBase64 } from '../format/merkle.js';
 
 export interface DigestRequest {
   blocks: { entries: Uint8Array; count: number }[];
@@ -19,13 +19,14 @@ export interface Digest {
   rows: RowContent[];
 }
 
-export type Digester = (request: DigestRequest) => Digest | Promise<Digest>;
+export type Digester = (request: DigestRequest) => Promise<Digest>;
 
 export const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer => Buffer.from(buffer, byteOffset, length);
 
+/** It writes to the blocks' bytes for moments, so give it a copy if another thread may be reading them. */
 export function digest({ blocks, first }: DigestRequest): Digest {
   const readHeading = headingReaderFor(ENTRY.canonical);
-  const leaves = Buffer.alloc(HASH_BYTES * blocks.reduce((sum, { count }) => sum + count, 0));
+  const leaves: Hash[] = [];
   const range = new LeafRange(first);
   const rows = blocks.map((block) => {
     const entries = asBuffer(block.entries);
@@ -34,12 +35,12 @@ export function digest({ blocks, first }: DigestRequest): Digest {
       const { value, offset: end } = readHeading(entries, start);
       if (end < 0) throw new RangeError('an entry is cut');
       const leaf = leafHash(entries, start, end);
-      leaves.write(leaf, HASH_BYTES * (range.end - first), 'latin1');
+      leaves.push(leaf);
       range.add(leaf);
       row.add(value);
       start = end;
     }
     return row.content;
   });
-  return { leaves, first, subtrees: range.hashes.map(toBase64), rows };
+  return { leaves: Buffer.from(leaves.join(''), 'latin1'), first, subtrees: range.hashes.map(toBase64), rows };
 }

@@ -4,13 +4,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { ConfigError } from '../../support/config.js';
 import { signCheckpoint, VERSION } from '../format/checkpoint.js';
-import { type Event, type EventOf, type Group, NO_PROGRESS, type Policy, type Progress } from '../format/events.js';
+import {
+  DEFAULT_PERIOD,
+  type Event,
+  type EventOf,
+  type Group,
+  NO_PROGRESS,
+  type Policy,
+  type Progress,
+} from '../format/events.js';
 import { originFor, type SigningKey } from '../format/keys.js';
-import { dataFile, HEAD, indexFile, leavesFile, noteFile } from '../format/layout.js';
+import { dataFile, HEAD, indexFile, leavesFile, noteFile, padded, segmentName } from '../format/layout.js';
 import { HASH_BYTES, rootOfCovers } from '../format/merkle.js';
 import type { Archive } from '../reader/archive.js';
 import { noteAt } from '../reader/catalog.js';
-import { inventory } from '../reader/inventory.js';
 import { catchUp, findArchive, loadArchive, RolledBack } from '../reader/load.js';
 import { advance, type Clock, DAY_MS, isoTime } from '../state/clock.js';
 import { claimOf } from '../state/state.js';
@@ -123,8 +130,8 @@ export class LedgerWriter {
   /** Within `change`. */
   async seal(): Promise<void> {
     const { open: group, openProgress: progress } = this.#archive.state;
+    await this.#finishFiles(group ?? { first: this.#archive.size, segments: [], count: 0 });
     if (!group) return;
-    await this.#finishFiles(group);
     await this.#commitNote({ type: 'seal', group, progress }, await this.clock());
   }
 
@@ -157,7 +164,7 @@ export class LedgerWriter {
   }
 
   /** Removes what interrupted appends have left in a folder. */
-  async #finishFiles(group: Group): Promise<void> {
+  async #finishFiles(group: Pick<Group, 'first' | 'count' | 'segments' | 'leaves'>): Promise<void> {
     const { folder } = this.storage;
     if (!folder) return;
     this.signingKey();
@@ -166,8 +173,13 @@ export class LedgerWriter {
       await folder.finish(indexFile(segment), segment.indexBytes);
     }
     if (group.leaves) await folder.finish(leavesFile(group.leaves), group.count * HASH_BYTES);
-    for await (const { name, place, status } of inventory(this.#archive, group.first))
-      if (status === 'unsigned' && place === group.first) await this.storage.remove(name);
+    else await this.storage.remove(leavesFile(padded(group.first)));
+    const { tenants } = this.#archive.state.policy;
+    for (const period of new Set([DEFAULT_PERIOD, ...tenants.map(([, own]) => own)])) {
+      if (group.segments.some((segment) => segment.period === period)) continue;
+      const name = segmentName(group.first, period);
+      for (const file of [dataFile({ name }), indexFile({ name })]) await this.storage.remove(file);
+    }
   }
 
   async #commitNote(event: Event, clock: Clock): Promise<void> {

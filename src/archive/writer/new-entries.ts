@@ -30,7 +30,7 @@ export class NewEntries {
   ) {
     this.periods = [...new Set(blocks.map(({ period }) => period))];
     this.#compressed = blocks.map(({ entries }) => compress(entries));
-    this.#digest = (async () => digester({ blocks: [...blocks], first: expectedPlace }))();
+    this.#digest = digester({ blocks: [...blocks], first: expectedPlace });
     for (const work of [...this.#compressed, this.#digest]) work.catch(ignore);
   }
 

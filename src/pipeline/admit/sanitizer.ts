@@ -81,7 +81,7 @@ export class Sanitizer {
   readonly counts = { truncated: 0, unreadableTimes: 0 };
   readonly #truncation: RecordTruncation;
   readonly #spans: SpanProjection;
-  readonly #failureTimes = new FailureTimes();
+  readonly failureTimes = new FailureTimes();
 
   constructor(
     private readonly settings: SanitizerSettings,
@@ -119,7 +119,7 @@ export class Sanitizer {
     const entry: Entry = { id: entryId(canonical), observed_at: now(), record, facts };
     if (givenId && givenId !== entry.id && !revealingIds?.includes(givenId)) facts.claimed_id = givenId;
     this.#readTimes(entry, draft.observed_at);
-    if (!isNumbered(record) && entry.received_at === undefined) this.#failureTimes.makeDistinct(entry);
+    if (!isNumbered(record) && entry.received_at === undefined) this.failureTimes.makeDistinct(entry);
     if (isSalted) entry.salted = true;
     return { entry, canonical };
   }

@@ -105,7 +105,6 @@ export class Delivery {
 
   /** The spool now has all that came before these offsets. The exporter hears of it with the batch that gets there. */
   mark(offsets: Offsets): void {
-    if (!this.exporter.storedOffsets) return;
     const { end } = this.spool;
     const same = this.#marks.at(-1)?.end === end ? this.#marks.pop() : undefined;
     this.#marks.push({ end, offsets: new Map([...(same?.offsets ?? []), ...offsets]) });
