@@ -173,6 +173,18 @@ test('an archive and a bundle of format 2 verify', async () => {
     });
 });
 
+test('an archive and a bundle of format 3 verify, with its pages, periods, hold and receipt', async () => {
+  const cwd = fixture('archive-3');
+  const run = async (line) => (await cli(line.split(' '), { cwd })).stdout;
+  expect(await run('verify archive --key key.pub --checkpoints published')).toMatch(
+    /^Verified.*Entries: 7\..*receipt: 2\..*Holds: 1/s,
+  );
+  expect(await run('verify bundle.json --key key.pub')).toMatch(/^Verified.* held +1 /s);
+  expect(await run('query archive --fact tenant=acme --count-by session --format csv')).toBe(
+    'session,count\nlasting,2\nopen,1\n',
+  );
+});
+
 test('an archive of format 1 with other spellings of time verifies by its own rule, and is searched by the true times', async () => {
   const cwd = fixture('archive-1-times');
   const run = (line) => cli(line.split(' '), { cwd });

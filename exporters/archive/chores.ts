@@ -4,6 +4,7 @@ import { sealIfDue } from '../../src/archive/writer/folder-append.js';
 import { protectHeld, renewLocks } from '../../src/archive/writer/object-locks.js';
 import { deleteDue, sweep, withReservedSpace } from '../../src/archive/writer/retention.js';
 import { needsSummary, summarize } from '../../src/archive/writer/summarize.js';
+import { timeFor } from '../../src/archive/writer/time.js';
 import { ConfigError } from '../../src/support/config.js';
 import { messageOf } from '../../src/support/errors.js';
 import type { Connection, Surroundings } from './connect.js';
@@ -103,7 +104,7 @@ export class Chores {
   async #seal(): Promise<void> {
     const { writer } = this.connection;
     await sealIfDue(writer, this.surroundings.config);
-    const quietMs = (await writer.now()) - Date.parse(writer.archive.state.clock.time);
+    const quietMs = (await timeFor(writer.archive)) - Date.parse(writer.archive.state.clock.time);
     if (this.#deletes && writer.storage.folder && quietMs >= DAY_MS) await writer.record({ type: 'tick' });
   }
 

@@ -4,7 +4,7 @@ import { summarize, sumOf } from '../archive/report/summary.js';
 import { compareRecords, withExamples } from '../archive/verify/findings.js';
 import { scopeText } from '../archive/wording.js';
 import { type Due, dueSegments } from '../archive/writer/due.js';
-import { agreedTime } from '../archive/writer/retention.js';
+import { agreedTime } from '../archive/writer/time.js';
 import { type Criteria, filterFor } from '../query/filter.js';
 import { ConfigError } from '../support/config.js';
 import { openArchive } from './open-archive.js';
@@ -20,7 +20,7 @@ async function contentOf(
   olderThan: string | undefined,
 ): Promise<Report['content']> {
   const due = { count: 0, first: [] as Due[] };
-  for await (const one of dueSegments(archive, { now: agreedTime(archive), olderThan }))
+  for await (const one of dueSegments(archive, { now: await agreedTime(archive), olderThan }))
     if (due.count++ < NAMED_SEGMENTS) due.first.push(one);
   return { summary: await summarize(archive, criteria), periods: periodsText(archive, olderThan), due };
 }

@@ -6,7 +6,8 @@ import { type Due, dueSegments } from '../archive/writer/due.js';
 import { matchesAny } from '../archive/writer/holds.js';
 import { renewLocks } from '../archive/writer/object-locks.js';
 import { checkPeriods } from '../archive/writer/periods.js';
-import { agreedTime, deleteDue, sweep, withReservedSpace } from '../archive/writer/retention.js';
+import { deleteDue, sweep, withReservedSpace } from '../archive/writer/retention.js';
+import { agreedTime } from '../archive/writer/time.js';
 import { ConfigError, parseConfig } from '../support/config.js';
 import { checkSettled, openArchive, type PlaceOptions, writerFor } from './open-archive.js';
 import { counted, EXIT, printLines, say } from './output.js';
@@ -92,9 +93,7 @@ export async function retain(location: string, options: RetainOptions): Promise<
 
   const listing = new Listing(yes ? 'Deleted' : 'Would delete');
   if (yes) archive = await deleteNow(archive, options, listing);
-  const now = today
-    ? Date.now()
-    : agreedTime(archive, archive.storage.folder ? undefined : await archive.storage.now());
+  const now = today ? Date.now() : await agreedTime(archive);
   if (!yes) for await (const due of dueSegments(archive, { now, olderThan })) await listing.add([due]);
   await printLines([
     ...(listing.count === 0 ? [`No segment is older than ${periods}.`] : listing.holdLines()),

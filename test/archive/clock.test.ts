@@ -7,8 +7,17 @@ const YEAR = 365;
 
 /** The file system then has the same clock as the process, as on one machine. */
 function shareClock() {
+  if (vi.isMockFunction(FolderStorage.prototype.now)) return;
   const spy = vi.spyOn(FolderStorage.prototype, 'now').mockImplementation(async () => Date.now());
-  onTestFinished(() => spy.mockRestore());
+  const { replaceHead } = FolderStorage.prototype;
+  const dating = vi.spyOn(FolderStorage.prototype, 'replaceHead').mockImplementation(async function (...given) {
+    await replaceHead.apply(this, given);
+    await this.dateHead(new Date());
+  });
+  onTestFinished(() => {
+    spy.mockRestore();
+    dating.mockRestore();
+  });
 }
 
 async function left(made, days, olderThan) {

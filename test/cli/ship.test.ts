@@ -156,3 +156,35 @@ test('a missing input is found before anything ships', async () => {
   });
   expect(existsSync(join(cwd, 'out.jsonl'))).toBe(false);
 });
+
+test('threads give the same entries, refusals and line numbers as the main thread, however the file is laid out', async () => {
+  const failure = record({ session_id: '', sequence: -1 });
+  const lines = (from, count) => toLines(range(count, from).map((sequence) => record({ sequence })));
+  const pretty = JSON.stringify(
+    range(600, 20_000).map((sequence) => record({ sequence })),
+    null,
+    1,
+  );
+  const input = [
+    lines(0, 15_000),
+    `${JSON.stringify({ ...record(), mode: CANARY })}\n`,
+    lines(15_000, 2000).replaceAll('\n', '\r\n\n'),
+    `{"cut": "${CANARY}\n`,
+    toLines(range(1000).map(() => failure)),
+    `${pretty}\n`,
+    lines(30_000, 2000).trimEnd(),
+  ].join('');
+  const shipWith = async (threads) => {
+    const { ship, shipped } = workspace({ 'config.yaml': `${TO_FILE}  threads: ${threads}\n`, 'in.jsonl': input });
+    const { status, stderr } = await ship();
+    const times = shipped().flatMap(({ record, observed_at }) => (record.sequence < 0 ? [observed_at] : []));
+    return { status, stderr, ids: shipped().map(({ id }) => id), failures: new Set(times).size };
+  };
+  const alone = await shipWith(0);
+  expect(alone).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/in\.jsonl:15001: .*in\.jsonl:19002: /s),
+    failures: 1000,
+  });
+  expect([alone.ids.length, await shipWith(2)]).toEqual([20_600, alone]);
+});

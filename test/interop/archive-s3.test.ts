@@ -7,6 +7,7 @@ import { archiveContract } from '../archive/archive-contract.js';
 import { storageContract } from '../archive/storage-contract.js';
 import { exporterContract, send } from '../exporters/contract.js';
 import { entriesOf, ofTenant, session, sessionsOf, site, told, withClockOff } from '../helpers/archive.js';
+import { blocks, project } from '../helpers/docs.js';
 import { fixture } from '../helpers/files.js';
 import { open } from '../helpers/pipeline.js';
 import { entries, range, record, sequences } from '../helpers/records.js';
@@ -52,6 +53,15 @@ describe('the exporter', () =>
       mend: () => (proxy.decide = () => undefined),
     };
   }));
+
+test("the S3 page's example runs", async () => {
+  const { write, shell } = project();
+  const [[config], [commands]] = ['yaml', 'sh'].map((it) => blocks('docs/archive-s3.md', 'The archive on S3', it));
+  const url = s3.newUrl();
+  write('archive.yaml', config.replace('s3://audit/trail', url));
+  write('records.jsonl', JSON.stringify(record()));
+  expect(await shell(commands.replace('s3://audit/trail', url))).toMatch(/Verified.*Entries: 1\./);
+});
 
 test('each object is locked for its period, and after all that the bucket allows is deleted, nothing has changed', async () => {
   const made = lockedSite({ minimumRetention: '1d', retention: '1y', tenantRetention: { acme: '30d' } });

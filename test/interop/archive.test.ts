@@ -1,10 +1,11 @@
-import { writeFileSync } from 'node:fs';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import fc from 'fast-check';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished, test } from 'vitest';
-import { session, site } from '../helpers/archive.js';
+import { session, site, told } from '../helpers/archive.js';
+import { blocks } from '../helpers/docs.js';
 import { filesIn, jsonLines, ROOT } from '../helpers/files.js';
 import { start } from '../helpers/processes.js';
 import { anyFacts, cleanRecords, entries, entryOf, record } from '../helpers/records.js';
@@ -36,27 +37,72 @@ test("fastavro reads the segments, and Go's packages accept the notes, the tree 
   expect((await check(read.toReversed())).stderr).toContain('another root');
 });
 
-test('fed from one Kafka topic, it publishes checkpoints to another, and verify reads them', async () => {
+test("the docs' DuckDB query counts as query does", async () => {
+  const { store, run, cwd } = site({ tenantRetention: { acme: '1y' } });
+  const deny = (sequence, timestamp, reason, facts, more) =>
+    entryOf(record({ sequence, timestamp, verdict: { decision: 'deny', reason }, ...more }), facts);
+  const failure = deny(-1, '2026-03-02T09:00:00Z', 'host_error:timeout');
+  const batch = [
+    deny(0, '2026-03-01T09:00:00Z', 'pii'),
+    deny(1, '2026-03-02T09:00:00Z', 'pii', { tenant: 'acme', session_scope: 'tenant' }),
+    deny(1, '2026-03-02T09:00:00Z', 'pii', { tenant: 'globex', session_scope: 'tenant' }),
+    failure,
+    { ...failure, observed_at: '2026-03-02T09:00:01.000Z' },
+    ...entries(3, 2),
+  ];
+  await store([batch, batch]);
+  await store([batch], { segmentBytes: 1e9 });
+  const [input] = blocks('docs/archive.md', 'SQL', 'sql');
+  const { stdout, stderr } = await start(installed('python'), [join(ROOT, 'test/interop/run_sql.py')], { cwd, input })
+    .ended;
+  const counted = jsonLines((await run('query archive --decision deny --count-by day,reason --format jsonl')).stdout);
+  expect([stderr, JSON.parse(stdout)]).toEqual(['', counted.map(Object.values)]);
+  expect(counted.map(({ count }) => count)).toEqual([1, 2, 2]);
+});
+
+test('fed from Kafka, a restored archive learns its hold from a topic, and it and a new one get what the group had passed', async () => {
   const { at, run, cwd, stored } = site();
-  const [{ brokers }, topic, published] = [kafka, await kafka.createTopic(), await kafka.createTopic()];
-  const verify = () => run(`verify archive --key key.pub --checkpoints kafka://${brokers[0]}/${published}`);
-  writeFileSync(at('in.json'), JSON.stringify(entries(50)));
+  const [{ brokers }, topic, published] = [
+    kafka,
+    await kafka.createTopic({ numPartitions: 2 }),
+    await kafka.createTopic(),
+  ];
+  const checkpoints = `--checkpoints kafka://${brokers[0]}/${published}`;
   const shipping = {
     exporters: { kafka: { brokers, topic } },
     service: { pipelines: { a: { exporters: ['kafka'] } } },
   };
   writeFileSync(at('ship.yaml'), JSON.stringify(shipping));
-  await run('ship in.json --config ship.yaml');
-  const { stop, metric } = await service({
-    cwd,
-    receivers: { kafka: { brokers, topic } },
-    exporters: { archive: { directory: 'archive', key: 'key', publish: { kafka: { brokers, topic: published } } } },
-  });
-  await eventually(async () => expect(await metric('delivered_total')).toBe(50));
-  await stop();
-  expect([await verify(), (await stored()).length]).toMatchObject([
-    { status: 0, stdout: expect.stringContaining('covers 50 entries') },
-    50,
+  const produce = async (name) => {
+    writeFileSync(at('in.json'), JSON.stringify(session(name, 50)));
+    await run('ship in.json --config ship.yaml');
+  };
+  const collect = async (archive, delivered) => {
+    const { stop, metric } = await service({ cwd, receivers: { kafka: { brokers, topic } }, exporters: { archive } });
+    await eventually(async () => expect(await metric('delivered_total')).toBe(delivered));
+    await stop();
+  };
+  const archive = { directory: 'archive', key: 'key', publish: { kafka: { brokers, topic: published } } };
+  await produce('early');
+  await collect(archive, 50);
+  cpSync(at('archive'), at('backup'), { recursive: true });
+  await run('hold archive --session late --reason case-7 --key key');
+  await produce('late');
+  await collect(archive, 50);
+  expect(told(await run(`verify archive --key key.pub ${checkpoints}`))).toMatch(/^0 .*covers 100 entries/s);
+
+  for (const name of ['archive', '.verdictlog']) rmSync(at(name), { recursive: true });
+  cpSync(at('backup'), at('archive'), { recursive: true });
+  expect(told(await run('run --config config.yaml'))).toMatch(/^2 .*older than the checkpoint at partition 0/s);
+  const [, number] = /case-7.*restore (\d+)/s.exec((await run('settle archive --yes --key key')).stdout);
+  await collect(archive, 50);
+  const verified = await run(`verify archive --key key.pub ${checkpoints} --accept-restore ${number}`);
+  expect(told(verified)).toMatch(/^0 .*Entries: 100\..*Holds: 1\..*duplicates 0/s);
+
+  await collect({ directory: 'new', key: 'key' }, 100);
+  expect([(await stored()).length, (await run('query new --count-by session --format csv')).stdout]).toEqual([
+    100,
+    'session,count\nearly,50\nlate,50\n',
   ]);
 });
 

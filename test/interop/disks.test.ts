@@ -4,6 +4,7 @@ import { existsSync, mkdtempSync, readFileSync, rmdirSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { session, site, told } from '../helpers/archive.js';
 import { readLines, scratch, toLines } from '../helpers/files.js';
 import { entriesOn, otlpServer } from '../helpers/otlp.js';
 import { load } from '../helpers/otlp-load.js';
@@ -39,6 +40,19 @@ async function leftFull(id) {
   expect(count).toBeGreaterThan(10_000);
   return { directory, count };
 }
+
+test('retain frees a volume that an archive has filled, and a hold can be placed there first', async () => {
+  const directory = smallVolume();
+  const { store, run } = site({ directory, segmentBytes: 50_000 });
+  await store([session('held', 400), ...range(12).map((turn) => session(`s-${turn}`, 2000)), session('open', 1)]);
+  const fillUp = (name) => expect(() => writeFileSync(join(directory, name), Buffer.alloc(2 ** 23))).toThrow('ENOSPC');
+  fillUp('rest');
+  expect(told(await run(`hold ${directory} --session held --key key`))).toMatch(/^0 Placed/);
+  fillUp('more');
+  expect(told(await run(`retain ${directory} --older-than 0s --yes --key key`))).toMatch(/^0 Kept.*Deleted/s);
+  await store([session('later', 100)]);
+  expect(told(await run(`verify ${directory} --key key.pub --checkpoints published`))).toMatch(/^0 .*Entries: 2500\./s);
+});
 
 describe('after an outage has filled the volume', () => {
   test('the same process drains it and goes on', async () => {

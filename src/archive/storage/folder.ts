@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { constants, existsSync, statSync, truncateSync } from 'node:fs';
-import { chmod, type FileHandle, open, opendir, rm, stat, truncate } from 'node:fs/promises';
+import { chmod, type FileHandle, open, opendir, rm, stat, truncate, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { ignore } from '../../support/errors.js';
@@ -132,6 +132,14 @@ export class FolderStorage implements Storage, GrowingFiles {
 
   replaceHead(note: string, ready?: Promise<unknown>): Promise<void> {
     return this.#oneAtATime(() => replaceFile(this.#path(HEAD), note, this.#path('draft'), ready));
+  }
+
+  async headWrittenAt(): Promise<number | undefined> {
+    return (await stat(this.#path(HEAD)).catch(unlessMissing))?.mtimeMs;
+  }
+
+  dateHead(time: Date): Promise<void> {
+    return utimes(this.#path(HEAD), time, time);
   }
 
   async reserveSpace(): Promise<void> {

@@ -68,6 +68,10 @@ export interface GrowingFiles {
   finish(name: string, length: number): Promise<void>;
   /** Replaces the head, once `ready` has resolved. */
   replaceHead(note: string, ready?: Promise<unknown>): Promise<void>;
+  /** The file system's date of the head, in milliseconds, if there is one. */
+  headWrittenAt(): Promise<number | undefined>;
+  /** Gives the head that date, as a tool that copies files does. */
+  dateHead(time: Date): Promise<void>;
   /** Keeps back some space, unless the volume lacks it. */
   reserveSpace(): Promise<void>;
   /** Gives that space up, so that a receipt can be written on a full volume. */

@@ -96,8 +96,10 @@ class Copy {
 
     const { checkpoint, state } = source;
     if (state.open) await this.#copyGroup(state.open);
-    if (storage.folder) await storage.folder.replaceHead(checkpoint.note);
-    else if (state.open && checkpoint.note !== target?.checkpoint.note)
+    if (storage.folder) {
+      await storage.folder.replaceHead(checkpoint.note);
+      await storage.folder.dateHead(new Date(checkpoint.time));
+    } else if (state.open && checkpoint.note !== target?.checkpoint.note)
       await this.#put(headFile(checkpoint), Buffer.from(checkpoint.note), this.ledgerLock);
   }
 

@@ -12,6 +12,7 @@ import { joinProgress } from '../state/state.js';
 import type { GrowingFiles } from '../storage/storage.js';
 import type { LedgerWriter } from './ledger-writer.js';
 import type { NewEntries } from './new-entries.js';
+import { timeFor } from './time.js';
 
 export interface GroupLimits {
   segmentBytes: number;
@@ -24,7 +25,7 @@ export async function sealIfDue(writer: LedgerWriter, { segmentBytes, segmentAge
   if (!open) return;
   const bytes = open.segments.reduce((sum, segment) => sum + segment.bytes, 0);
   // A group that a clock from the future has opened is old too.
-  const age = Math.abs((await writer.now()) - Date.parse(open.openedAt));
+  const age = Math.abs((await timeFor(writer.archive)) - Date.parse(open.openedAt));
   const isForeign = open.format !== VERSION || open.schema !== ENTRY.fingerprint || !writer.storage.folder;
   if (bytes >= segmentBytes || age >= segmentAgeMs || isForeign) await writer.seal();
 }
@@ -75,7 +76,7 @@ export class FolderAppend {
     const leaves = state.policy.tenants.length > 0 ? padded(group.first) : undefined;
     if (leaves) appends.push([leavesFile(leaves), before * HASH_BYTES, await entries.leaves()]);
 
-    const openedAt = open?.openedAt ?? isoTime(await writer.now());
+    const openedAt = open?.openedAt ?? isoTime(await timeFor(writer.archive));
     writer.signingKey();
     const written = allEnded(appends.map((append) => this.folder.append(...append)));
     written.catch(ignore);

@@ -19,10 +19,11 @@ import { HASH_BYTES, rootOfCovers } from '../format/merkle.js';
 import type { Archive } from '../reader/archive.js';
 import { noteAt } from '../reader/catalog.js';
 import { catchUp, findArchive, loadArchive, RolledBack } from '../reader/load.js';
-import { advance, type Clock, DAY_MS, isoTime } from '../state/clock.js';
+import { type Clock, isoTime } from '../state/clock.js';
 import { claimOf } from '../state/state.js';
 import { type Storage, versionsOf } from '../storage/storage.js';
 import { lockForLedger } from './object-locks.js';
+import { clockAt, timeFor } from './time.js';
 
 const MOST_ATTEMPTS = 50;
 const BACKOFF_STEP_MS = 10;
@@ -97,22 +98,9 @@ export class LedgerWriter {
     });
   }
 
-  /**
-   * Within `change`: the time now. A store's own clock is taken as it is. Where a folder's file system and this process
-   * disagree, the one that is closer to the archive's last time is taken.
-   */
-  async now(): Promise<number> {
-    const byStorage = await this.storage.now();
-    if (!this.storage.folder) return byStorage;
-    const own = Date.now();
-    const last = Date.parse(this.#archive.state.clock.time);
-    const isWrong = Math.abs(own - byStorage) > DAY_MS && Math.abs(byStorage - last) < Math.abs(own - last);
-    return isWrong ? byStorage : own;
-  }
-
   /** Within `change`: the clock that a note would have now. */
   async clock(): Promise<Clock> {
-    return advance(this.#archive.state.clock, await this.now(), !this.storage.folder);
+    return clockAt(this.#archive, await timeFor(this.#archive));
   }
 
   /** Until when a new file of the ledger is locked. */

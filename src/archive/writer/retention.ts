@@ -5,21 +5,16 @@ import { endOfExtent } from '../format/pages.js';
 import type { Archive } from '../reader/archive.js';
 import { pagesOfNotes } from '../reader/catalog.js';
 import { type Inventoried, inventory } from '../reader/inventory.js';
-import { advance, believedTime, DAY_MS } from '../state/clock.js';
+import { DAY_MS } from '../state/clock.js';
 import { type Range, withRanges } from '../state/ranges.js';
 import { isDeleted } from '../state/state.js';
 import { type Due, dueSegments } from './due.js';
 import type { LedgerWriter } from './ledger-writer.js';
 import { segmentLock } from './object-locks.js';
 import { lengthOf } from './periods.js';
+import { agreedTime } from './time.js';
 
 const SEGMENTS_ON_RECEIPT = 256;
-
-/** The latest time that the archive, this machine and the storage all agree has come. */
-export function agreedTime({ state, storage }: Archive, byStorage = Date.now()): number {
-  const now = Math.min(Date.now(), byStorage);
-  return Math.min(now, believedTime(advance(state.clock, now, !storage.folder)));
-}
 
 /** Lets `work` write notes on a volume that is full. */
 export async function withReservedSpace<Result>(writer: LedgerWriter, work: () => Promise<Result>): Promise<Result> {
@@ -91,7 +86,7 @@ function signReceipt(writer: LedgerWriter, seen: Archive, all: Due[], olderThan:
 async function prepare(writer: LedgerWriter, olderThan: string | undefined): Promise<number> {
   const { state } = writer.archive;
   const clock = await writer.clock();
-  const now = agreedTime(writer.archive, await writer.storage.now());
+  const now = await agreedTime(writer.archive, await writer.storage.now());
   const policy = { ...state.policy, retention: olderThan ?? state.policy.retention };
   const isOpenDue = state.open?.segments.some(
     ({ period, storedAt }) =>
