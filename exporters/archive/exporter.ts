@@ -22,7 +22,7 @@ const BATCH = {
   s3: { bytes: 16 * 2 ** 20, ageMs: 60_000 },
 } as const;
 /** A store that takes longer to answer does not hold up the application's start. */
-const START_TIMEOUT_MS = 20_000;
+const START_TIMEOUT_MS = 10_000;
 
 interface Connected {
   connection: Connection;

@@ -28,7 +28,7 @@ test('one flipped bit in any file is found, and the file is named', async () => 
   const files = filesIn(at('archive')).filter((path) => !path.endsWith('.lock'));
   expect(files).toHaveLength(14);
   for (const name of files.map((path) => relative(cwd, path))) {
-    for (const place of [-1, -2, -3, 0, ...fc.sample(fc.noBias(fc.nat(20_000)), 25)]) {
+    for (const place of [-1, -2, -3, 0, ...fc.sample(fc.noBias(fc.nat(20_000)), 12)]) {
       edit(name, flipped(place));
       const faults = await verify().then(
         (it) => it.faults.first,

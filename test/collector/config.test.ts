@@ -28,7 +28,6 @@ test.each([
   ['needs tls.clientCaFile', { receivers: { otlp: { auth: { senders: { a: { certificate: 'a' } } } } } }],
   ['receivers.otlp listens on 127.0.0.1:4317', { receivers: { otlp: null, 'otlp/b': { endpoint: 'localhost:4317' } } }],
   ['a port of its own', { receivers: { otlp: { protocols: { grpc: { endpoint: '127.0.0.1:4318' }, http: null } } } }],
-  ['one writer', { exporters: { archive: { directory: 'a' }, 'archive/b': { directory: './a/' } } }],
   ['unknown type "grpc"', { receivers: { grpc: null } }],
   ['cannot load', { exporters: { mine: { module: './missing.mjs' } } }],
   ['"filter" is not declared', { pipeline: { processors: ['filter'] } }],

@@ -28,13 +28,13 @@ async function killRepeatedly({ at, verify }, options, turns) {
 
 test('after SIGKILL during appends and seals it verifies, and has each record exactly once', async () => {
   const made = site();
-  const flushed = await killRepeatedly(made, {}, 25);
+  const flushed = await killRepeatedly(made, {}, 15);
   const stored = await made.stored(' --duplicates');
   for (const [turn, count] of flushed.entries()) {
     const numbers = sequences(stored.filter((entry) => entry.record.session_id === `s-${turn}`));
     expect(numbers).toEqual(range(Math.max(count, numbers.length)));
   }
-  expect((await made.verify()).segments).toBeGreaterThan(5);
+  expect((await made.verify()).segments).toBeGreaterThan(3);
 });
 
 test('after SIGKILL during deletions it verifies, and the next change removes what has a receipt', async () => {

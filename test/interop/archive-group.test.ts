@@ -28,7 +28,7 @@ async function faultyStore() {
 
 // The folder and the bucket each have a group of their own, and run side by side to save time.
 test('three writers in one group, killed and rebalanced at random, store each record, and it counts once', {
-  timeout: 300_000,
+  timeout: process.env.SOAK ? 900_000 : 400_000,
 }, async () => {
   const topic = await kafka.createTopic({ numPartitions: 6 });
   let sent = 0;
@@ -71,15 +71,15 @@ test('three writers in one group, killed and rebalanced at random, store each re
   const sending = (async () => {
     while (!isOver) await sleep(200, await sendMore());
   })();
-  const blows = fc.sample(fc.noBias(fc.tuple(fc.nat(2), fc.nat(1500))), 4);
+  const blows = fc.sample(fc.noBias(fc.tuple(fc.nat(2), fc.nat(1500))), process.env.SOAK ? 16 : 4);
   for (const [turn, [victim, pause]] of blows.entries()) {
     const strike = async ({ made, writers, startIn }) => {
       // Each blow falls on a group that is at work again.
       const { size } = await made.load();
       await eventually(async () => expect((await made.load()).size).toBeGreaterThan(size), 60_000);
       await sleep(pause);
-      await (turn === 1 ? writers[victim].stop() : writers[victim].kill());
-      writers[victim] = await startIn(turn === 2 ? undefined : writers[victim].cwd);
+      await (turn % 4 === 1 ? writers[victim].stop() : writers[victim].kill());
+      writers[victim] = await startIn(turn % 4 === 2 ? undefined : writers[victim].cwd);
     };
     await Promise.all(groups.map(strike));
   }

@@ -57,11 +57,14 @@ test.each([
     "const { openPipeline } = require('verdictlog'); require('verdictlog/exporters/kafka'); console.log(typeof openPipeline);",
   );
   expect(await shell('node app.cjs')).toBe('function\n');
+  expect(await shell('node_modules/.bin/verdictlog query s3://audit/trail || true')).toContain(
+    'npm install @aws-sdk/client-s3',
+  );
   project.write('loaded.cjs', LOADED);
   const loaded = await shell('node loaded.cjs');
   expect(loaded).toMatch(/verdictlog\/dist\/src\/intercept\/emitter/);
   expect(loaded).not.toMatch(
-    /node_modules\/(kafkajs|better-sqlite3|pg|commander|yaml|pino|ai|langchain|re2js)\/|src\/(cli|adapters|kafka)\//,
+    /node_modules\/(kafkajs|better-sqlite3|pg|commander|yaml|pino|ai|langchain|re2js|@aws-sdk)\/|src\/(cli|adapters|kafka)\//,
   );
 
   // The override is the one of docs/limits.md.

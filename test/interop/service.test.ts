@@ -91,12 +91,14 @@ async function expectStored(topic, acknowledged) {
   expect(acknowledged.filter((sequence) => !stored.has(sequence))).toEqual([]);
 }
 
-test('100 SIGKILLs at random moments under load lose no acknowledged record', { timeout: 400_000 }, async () => {
+const KILLS = process.env.SOAK ? 100 : 20;
+
+test(`${KILLS} SIGKILLs at random moments under load lose no acknowledged record`, { timeout: 400_000 }, async () => {
   const topic = await kafka.createTopic();
   const exporters = { kafka: { brokers: kafka.brokers, topic } };
   let running = await service({ exporters, settings: { telemetry: undefined, threads: 1, shutdownTimeoutMs: 60_000 } });
   const [{ cwd }, stopLoad] = [running, load(running)];
-  for (const pause of fc.sample(fc.noBias(fc.nat(600)), 100)) {
+  for (const pause of fc.sample(fc.noBias(fc.nat(600)), KILLS)) {
     await sleep(pause);
     await running.kill();
     running = await runService(cwd);

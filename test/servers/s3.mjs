@@ -35,6 +35,8 @@ export async function startS3() {
   // Each bucket takes volumes of its own, of which the server has few.
   await admin.createBucket({ Bucket: 'locked', ObjectLockEnabledForBucket: true });
   await admin.createBucket({ Bucket: 'plain' });
+  // In its first 20 seconds, the server holds up all but the first conditional write.
+  for (const Key of ['first', 'second']) await admin.putObject({ Bucket: 'plain', Key, Body: 'x', IfNoneMatch: '*' });
   let made = 0;
 
   async function versionsAt(url) {

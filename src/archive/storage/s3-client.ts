@@ -3,7 +3,7 @@ import type { S3 } from '@aws-sdk/client-s3';
 import { ConfigError } from '../../support/config.js';
 import { codeOf, messageOf } from '../../support/errors.js';
 
-const TIMEOUTS = { connectionTimeout: 5000, socketTimeout: 20_000 } as const;
+const TIMEOUTS = { connectionTimeout: 5000, socketTimeout: 25_000 } as const;
 
 /** These stay until an operator acts, so at the start they refuse it. */
 const WRONG_SETTINGS: Record<string, string> = {
