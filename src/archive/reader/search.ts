@@ -3,6 +3,7 @@ import { Duplicates } from '../../query/duplicates.js';
 import { type Criteria, filterFor } from '../../query/filter.js';
 import type { Entry } from '../../record/types.js';
 import { begun, lookAhead } from '../../support/look-ahead.js';
+import { type Heading, headingReaderFor } from '../format/block-index.js';
 import { Damage } from '../format/damage.js';
 import type { Group, Segment } from '../format/events.js';
 import { packFile } from '../format/layout.js';
@@ -13,6 +14,8 @@ import type { Archive } from './archive.js';
 import { type Block, blocksOf, forEachEntry, inStoredOrder, readIndex, WINDOW_BYTES } from './blocks.js';
 import { hasKeptSegments, keptSegments, latestGroups, notesOn, pagesOfNotes } from './catalog.js';
 import { IndexFilter } from './index-filter.js';
+
+const ENTRIES_AT_ONCE = 200;
 
 export interface Found {
   place: number;
@@ -110,26 +113,50 @@ export async function* candidateBlocks(
 export const bytesOfReading = (segments: readonly Segment[]): number =>
   segments.reduce((sum, { bytes, indexBytes }) => sum + indexBytes + 8 * Math.min(bytes, WINDOW_BYTES), 0);
 
-export function matchesIn(block: Block, matches: (entry: Entry) => boolean): Found[] {
-  const { group, segment, entries } = block;
-  const found: Found[] = [];
-  forEachEntry(block, entryReader, (entry, place, start, end) => {
-    if (matches(entry)) found.push({ place, entry, leaf: entries.subarray(start, end), group, segment });
-  });
-  return found;
+/** Whether an entry matches. It asks the heading first, which costs a fifth of the whole entry. */
+export interface Matcher {
+  heading(heading: Heading): boolean;
+  entry(entry: Entry): boolean;
 }
 
-/** The matching entries, a block at a time, duplicates included. `onDamage` is as for `candidateBlocks`. */
+export function matcherFor(criteria: Criteria): Matcher {
+  const { id, trace, session, fact, since, until } = criteria;
+  const heading = filterFor({ id, trace, session, fact, since, until }) as Matcher['heading'];
+  return { heading, entry: filterFor(criteria) };
+}
+
+/** The matches in a block, a few at a time, so that they are garbage before a collection has to move them. */
+export function* matchesIn(block: Block, matcher: Matcher): Generator<Found[]> {
+  const { group, segment, entries, schema } = block;
+  const candidates: { place: number; start: number; end: number }[] = [];
+  forEachEntry(block, headingReaderFor, (heading, place, start, end) => {
+    if (matcher.heading(heading)) candidates.push({ place, start, end });
+  });
+  const read = entryReader(schema);
+  const decode = ({ place, start, end }: (typeof candidates)[number]): Found => {
+    try {
+      return { place, entry: read(entries, start).value, leaf: entries.subarray(start, end), group, segment };
+    } catch {
+      throw new Damage(`entry ${place} does not fit the schema`);
+    }
+  };
+  for (let at = 0; at < candidates.length; at += ENTRIES_AT_ONCE) {
+    const found = candidates
+      .slice(at, at + ENTRIES_AT_ONCE)
+      .map(decode)
+      .filter(({ entry }) => matcher.entry(entry));
+    if (found.length > 0) yield found;
+  }
+}
+
+/** The matching entries in stored order, duplicates included. `onDamage` is as for `candidateBlocks`. */
 export async function* search(
   archive: Archive,
   criteria: Criteria,
   onDamage?: (damage: Damage) => void,
 ): AsyncGenerator<Found[]> {
-  const matches = filterFor(criteria);
-  for await (const block of candidateBlocks(archive, criteria, onDamage)) {
-    const found = matchesIn(block, matches);
-    if (found.length > 0) yield found;
-  }
+  const matcher = matcherFor(criteria);
+  for await (const block of candidateBlocks(archive, criteria, onDamage)) yield* matchesIn(block, matcher);
 }
 
 /** As `search`, with only the first of the entries that are one record. */

@@ -9,7 +9,7 @@ import type { Group } from '../format/events.js';
 import type { Archive } from '../reader/archive.js';
 import { blocksOf, readIndex } from '../reader/blocks.js';
 import { segmentsOf } from '../reader/catalog.js';
-import { matchesIn, search, searchDistinct } from '../reader/search.js';
+import { matcherFor, matchesIn, search, searchDistinct } from '../reader/search.js';
 import type { Hold } from '../state/state.js';
 
 export const OUTCOMES = [
@@ -84,7 +84,7 @@ async function emptyBars(archive: Archive, criteria: Criteria): Promise<Summary[
   if ((criteria.session ?? criteria.trace ?? criteria.id) !== undefined) {
     for await (const found of search(archive, criteria)) coverEntries(found);
   } else {
-    const matches = filterFor(criteria);
+    const matcher = matcherFor(criteria);
     for await (const { group, segment } of segmentsOf(archive)) {
       const rows = knowsTimes(group) ? [] : [...rowsIn(await readIndex(archive, group, segment), group.format)];
       const spans = knowsTimes(group)
@@ -92,7 +92,9 @@ async function emptyBars(archive: Archive, criteria: Criteria): Promise<Summary[
         : rows.map((row) => timeSpanOf(row, group.format));
       if (spans.every(({ earliest: from }) => from !== -Infinity))
         for (const span of spans) cover(span.earliest, span.latest);
-      else for await (const block of blocksOf(archive, group, segment)) coverEntries(matchesIn(block, matches));
+      else
+        for await (const block of blocksOf(archive, group, segment))
+          for (const found of matchesIn(block, matcher)) coverEntries(found);
     }
   }
   const bounds = boundsOf(criteria);

@@ -1,27 +1,34 @@
 /** Finds what holds cover. */
-import { entryReader } from '../../formats/avro.js';
 import { filterFor } from '../../query/filter.js';
-import type { Entry } from '../../record/types.js';
 import { lookAhead } from '../../support/look-ahead.js';
-import { format1Time, type Row } from '../format/block-index.js';
+import { format1Time, type Heading, headingReaderFor, type Row } from '../format/block-index.js';
 import type { Group, Scope, Segment } from '../format/events.js';
 import { endOfExtent } from '../format/pages.js';
 import type { Archive } from '../reader/archive.js';
 import { type Block, blocksOf, forEachEntry } from '../reader/blocks.js';
 import { segmentsOf } from '../reader/catalog.js';
 import { IndexFilter } from '../reader/index-filter.js';
-import { bytesOfReading, candidateBlocks, matchesIn } from '../reader/search.js';
+import { bytesOfReading, candidateBlocks } from '../reader/search.js';
 import type { Hold } from '../state/state.js';
 
 /** A hold that was placed under format 1 goes on keeping what it kept by that format's times. */
-function coverTest(scope: Scope, { format }: Pick<Block['group'], 'format'>): (entry: Entry) => boolean {
+function coverTest(scope: Scope, { format }: Group): (heading: Heading) => boolean {
   const tests = format === 1 ? [filterFor(scope), filterFor(scope, format1Time)] : [filterFor(scope)];
-  return (entry) => tests.some((covers) => covers(entry));
+  // A scope names nothing that a heading lacks.
+  return (heading) => (tests as ((it: Heading) => boolean)[]).some((covers) => covers(heading));
+}
+
+function coversAny(scope: Scope, block: Block): boolean {
+  const covers = coverTest(scope, block.group);
+  let isCovered = false;
+  forEachEntry(block, headingReaderFor, (heading) => {
+    isCovered ||= covers(heading);
+  });
+  return isCovered;
 }
 
 export async function matchesAny(archive: Archive, scope: Scope): Promise<boolean> {
-  for await (const block of candidateBlocks(archive, scope))
-    if (matchesIn(block, coverTest(scope, block.group)).length > 0) return true;
+  for await (const block of candidateBlocks(archive, scope)) if (coversAny(scope, block)) return true;
   return false;
 }
 
@@ -40,8 +47,8 @@ export async function holdsOn(
   const testsFor = (row: Row): typeof tests => tests.filter(({ filter }) => filter.allowsRow(row, group.format));
   for await (const block of blocksOf(archive, group, segment, { wanted: (row) => testsFor(row).length > 0 })) {
     const ofBlock = testsFor(block.row);
-    forEachEntry(block, entryReader, (entry) => {
-      for (const { id, covers } of ofBlock) if (covers(entry)) covered.set(id, (covered.get(id) ?? 0) + 1);
+    forEachEntry(block, headingReaderFor, (heading) => {
+      for (const { id, covers } of ofBlock) if (covers(heading)) covered.set(id, (covered.get(id) ?? 0) + 1);
     });
   }
   return covered;
@@ -67,7 +74,7 @@ export async function* heldSegments(archive: Archive, holds: readonly Hold[], fr
     for await (const block of candidateBlocks(archive, scope)) {
       const { group, segment } = block;
       if (seen.first !== group.first) seen = { first: group.first, names: new Set() };
-      if (seen.names.has(segment.name) || matchesIn(block, coverTest(scope, group)).length === 0) continue;
+      if (seen.names.has(segment.name) || !coversAny(scope, block)) continue;
       seen.names.add(segment.name);
       yield { group, segment };
     }
