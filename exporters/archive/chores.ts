@@ -1,5 +1,6 @@
-import { isCopy, RolledBack } from '../../src/archive/reader/load.js';
+import { RolledBack } from '../../src/archive/reader/load.js';
 import { DAY_MS } from '../../src/archive/state/clock.js';
+import { isCopy } from '../../src/archive/storage/copy-mark.js';
 import { sealIfDue } from '../../src/archive/writer/folder-append.js';
 import { protectHeld, renewLocks } from '../../src/archive/writer/object-locks.js';
 import { deleteDue, sweep, withReservedSpace } from '../../src/archive/writer/retention.js';

@@ -1,13 +1,15 @@
 /** What a writer does once, before its first batch: it checks the store and the archive, and applies its config. */
+
 import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../src/archive/format/events.js';
 import type { SigningKey } from '../../src/archive/format/keys.js';
-import { COPY_MARK } from '../../src/archive/format/layout.js';
+import { isOfArchive, latestOf } from '../../src/archive/published/compare.js';
 import type { Place } from '../../src/archive/published/place.js';
 import type { Archive } from '../../src/archive/reader/archive.js';
 import { checkLeftovers } from '../../src/archive/reader/leftovers.js';
-import { findArchive, isCopy } from '../../src/archive/reader/load.js';
+import { findArchive } from '../../src/archive/reader/load.js';
 import { DEFAULT_POLICY } from '../../src/archive/state/state.js';
+import { isCopy, unmarkCopy } from '../../src/archive/storage/copy-mark.js';
 import { S3Storage } from '../../src/archive/storage/s3.js';
 import { checkStore } from '../../src/archive/storage/s3-probe.js';
 import type { Storage } from '../../src/archive/storage/storage.js';
@@ -72,21 +74,22 @@ async function readWitnesses({
 
 /** A copy that lacks nothing of what was published is the archive from now on. */
 async function settleCopy(
-  { storage, host, publisher }: Surroundings,
+  { host, publisher }: Surroundings,
+  archive: Archive,
   evidence: Evidence[],
   unread: Place[],
 ): Promise<void> {
+  const { storage, state } = archive;
   if (!(await isCopy(storage))) return;
   const [place] = unread;
   if (place)
     throw new Error(`${storage.location} is a copy, and takes no entries until ${place.name} has shown what it lacks`);
-  if (evidence.some((it) => publisher.places.includes(it.place) && it.published.length > 0))
-    await storage.remove(COPY_MARK);
-  else
-    host.log(
-      'warn',
-      `writes to a copy, which may lack holds. It deletes nothing until "verdictlog settle ${storage.location}" has run`,
-    );
+  const published = evidence.filter((it) => publisher.places.includes(it.place)).flatMap((it) => it.published);
+  if (latestOf(published, (checkpoint) => isOfArchive(state, checkpoint))) return unmarkCopy(storage);
+  host.log(
+    'warn',
+    `writes to a copy, which may lack holds. It deletes nothing until "verdictlog settle ${storage.location}" has run`,
+  );
 }
 
 /** Rejects with `ConfigError` or `Damage` on what only an operator can mend. */
@@ -101,7 +104,7 @@ export async function connect(surroundings: Surroundings): Promise<Connection> {
   else publisher.checkNoneWasHere(keys[0] as SigningKey, evidence);
   if (storage instanceof S3Storage) await checkStore(storage, ledgerLock(policy, await storage.now()).given);
   const unread = [...failures.keys()];
-  await settleCopy(surroundings, evidence, unread);
+  if (archive) await settleCopy(surroundings, archive, evidence, unread);
   for (const [place, error] of failures)
     host.log('warn', `cannot read ${place.name}, and deletes nothing until it can: ${messageOf(error)}`);
 

@@ -1,4 +1,5 @@
 /** What the commands on an archive share. */
+
 import { existsSync } from 'node:fs';
 import { readSigningKey } from '../archive/format/keys.js';
 import { isOfArchive, lackedCheckpoint, latestOf, toPublish } from '../archive/published/compare.js';
@@ -7,8 +8,9 @@ import { KafkaPlace } from '../archive/published/kafka.js';
 import type { Place } from '../archive/published/place.js';
 import type { Archive } from '../archive/reader/archive.js';
 import { checkLeftovers } from '../archive/reader/leftovers.js';
-import { isCopy, loadArchive } from '../archive/reader/load.js';
+import { loadArchive } from '../archive/reader/load.js';
 import { Cache } from '../archive/storage/cache.js';
+import { isCopy } from '../archive/storage/copy-mark.js';
 import { openStorage } from '../archive/storage/open.js';
 import { LedgerWriter } from '../archive/writer/ledger-writer.js';
 import { ConfigError } from '../support/config.js';

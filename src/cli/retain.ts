@@ -5,7 +5,7 @@ import { DAY_MS, HOUR_MS, isoTime } from '../archive/state/clock.js';
 import { type Due, dueSegments } from '../archive/writer/due.js';
 import { matchesAny } from '../archive/writer/holds.js';
 import { renewLocks } from '../archive/writer/object-locks.js';
-import { checkPeriods } from '../archive/writer/periods.js';
+import { checkPeriods, withRetention } from '../archive/writer/periods.js';
 import { deleteDue, sweep, withReservedSpace } from '../archive/writer/retention.js';
 import { agreedTime } from '../archive/writer/time.js';
 import { ConfigError, parseConfig } from '../support/config.js';
@@ -72,7 +72,7 @@ async function deleteNow(archive: Archive, options: RetainOptions, listing: List
   const locked = await withReservedSpace(writer, async () => {
     if (options.today) await writer.change(() => writer.record({ type: 'clock' }, { time: isoTime(Date.now()) }));
     await deleteDue(writer, options.olderThan, listing.add);
-    return sweep(writer.archive);
+    return sweep(writer.archive, 0, options.olderThan);
   });
   await renewLocks(writer.archive);
   if (locked > 0) say(`Object Lock still keeps ${counted(locked, 'object')} with a receipt. A later run removes them`);
@@ -87,7 +87,7 @@ export async function retain(location: string, options: RetainOptions): Promise<
   const { policy, holds } = archive.state;
   const periods = periodsText(archive, olderThan);
   if (!periods) throw new ConfigError('the archive has no retention period: give --older-than, such as 7y');
-  checkPeriods({ ...policy, retention: olderThan ?? policy.retention });
+  checkPeriods(withRetention(policy, olderThan));
   for (const { id, scope } of holds)
     if (!(await matchesAny(archive, scope))) say(`hold ${id} matches no stored entry, so it keeps nothing`);
 

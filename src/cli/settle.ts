@@ -1,6 +1,6 @@
 import { notesWith } from '../archive/published/compare.js';
 import type { Archive } from '../archive/reader/archive.js';
-import { isCopy } from '../archive/reader/load.js';
+import { isCopy } from '../archive/storage/copy-mark.js';
 import { holdText } from '../archive/wording.js';
 import { protectForNewHold } from '../archive/writer/object-locks.js';
 import { findLoss, type Loss, recordLoss } from '../archive/writer/settle.js';

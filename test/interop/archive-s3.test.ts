@@ -126,6 +126,14 @@ test('a hold keeps its objects beyond their period, also ones that come later, a
   }
 });
 
+test('locks that are turned on later cover what is stored, and are not turned off again', async () => {
+  const made = lockedSite({ minimumRetention: '1d' });
+  await made.store([entries(2)], { objectLock: 'off' });
+  await made.store([entries(2, 2)]);
+  expect(await s3.deleteAllThatItMay(made.location)).toEqual([]);
+  await expect(made.store([entries(1, 4)], { objectLock: 'off' })).rejects.toThrow('locked in compliance mode');
+});
+
 test('without Object Lock, a changed, a missing and a rolled-back object are found, and a live writer stops', async () => {
   const made = site({ url: s3.newUrl('plain'), objectLock: 'off' });
   await made.store(range(3).map((turn) => entries(2, 2 * turn)));

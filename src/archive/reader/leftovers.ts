@@ -4,9 +4,10 @@ import { VERSION } from '../format/checkpoint.js';
 import { syncMarker } from '../format/container.js';
 import { Damage } from '../format/damage.js';
 import { dataFile, HEAD, SEGMENTS } from '../format/layout.js';
+import { isCopy } from '../storage/copy-mark.js';
 import type { Archive } from './archive.js';
 import { inventory } from './inventory.js';
-import { isCopy, loadArchive } from './load.js';
+import { loadArchive } from './load.js';
 
 /** Far more than any one append. */
 const SEARCHED_BYTES = 2 ** 24;

@@ -1,10 +1,10 @@
 /** Finds an archive's latest state. It needs no lock: a note or a head is written after all that it names. */
+
 import { parseJson } from '../../record/json.js';
 import { lookAhead } from '../../support/look-ahead.js';
 import { type Checkpoint, isSignedBy, parseCheckpoint } from '../format/checkpoint.js';
 import { Damage, Missing } from '../format/damage.js';
 import {
-  COPY_MARK,
   HEAD,
   LEDGER,
   noteFile,
@@ -18,6 +18,7 @@ import {
 import { firstState } from '../state/apply.js';
 import { type Summary, stateAfterSummary } from '../state/summary.js';
 import type { Cache } from '../storage/cache.js';
+import { isCopy } from '../storage/copy-mark.js';
 import { type Listed, type Storage, versionsOf } from '../storage/storage.js';
 import { Archive } from './archive.js';
 import { CheckedFiles } from './checked-files.js';
@@ -30,8 +31,6 @@ export class RolledBack extends Damage {
     );
   }
 }
-
-export const isCopy = async (storage: Storage): Promise<boolean> => (await storage.get(COPY_MARK)) !== undefined;
 
 async function hasSegments(storage: Storage): Promise<boolean> {
   for await (const { name } of storage.list(SEGMENTS)) if (parseSegmentFile(name)) return true;

@@ -1,5 +1,7 @@
 /** Many stores answer as S3 does, and ignore a condition or a lock. So a writer tries both before it trusts one. */
+
 import { ConfigError } from '../../support/config.js';
+import { noteFile } from '../format/layout.js';
 import type { S3Storage } from './s3.js';
 import { statusOf } from './s3-client.js';
 
@@ -17,6 +19,11 @@ async function checkConditions(storage: S3Storage, lockedUntil: number): Promise
 
 /** Rejects with `ConfigError` if the store cannot keep an archive as it was asked to. */
 export async function checkStore(storage: S3Storage, lockedUntil: number): Promise<void> {
+  const { mode } = (!storage.lock && (await storage.lockOf(noteFile(0)))) || {};
+  if (mode)
+    throw new ConfigError(
+      `${storage.location} is locked in ${mode} mode, and what is added must be too: give that mode`,
+    );
   const noLock = (cause?: unknown): ConfigError =>
     new ConfigError(
       `${storage.location} does not enforce Object Lock: use a bucket that has it enabled, or give objectLock: off`,

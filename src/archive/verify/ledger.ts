@@ -12,9 +12,13 @@ import { readSummary } from '../reader/load.js';
 import { isPackKept } from '../reader/search.js';
 import { DAY_MS } from '../state/clock.js';
 import { overlaps, withRanges } from '../state/ranges.js';
-import { isDeleted, ledgerStateOf, type State, storedTime } from '../state/state.js';
+import { isDeleted, type LedgerState, ledgerStateOf, type State, storedTime } from '../state/state.js';
 
 const asJson = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+
+/** It compares them as a summary stores them. */
+export const hasLedgerState = (state: State, stated: LedgerState): boolean =>
+  isDeepStrictEqual(asJson(ledgerStateOf(state)), asJson(stated));
 
 /** Gives false if its own file has gone, as Object Lock allows once a page has the note. Throws `Damage`. */
 export async function checkNoteFile(archive: Archive, { ledger, note }: Checkpoint): Promise<boolean> {
@@ -33,7 +37,7 @@ export async function checkNoteFile(archive: Archive, { ledger, note }: Checkpoi
 /** `before` is what the notes before the summary add up to. Throws `Damage`. */
 export async function checkSummary(archive: Archive, before: State, { hash }: EventOf<'summary'>): Promise<void> {
   const { state } = await readSummary(archive.files, before.notes, hash);
-  if (!isDeepStrictEqual(state, asJson(ledgerStateOf(before))))
+  if (!hasLedgerState(before, state))
     throw new Damage(`${summaryFile(before.notes, hash)} misleads about the notes before it`);
 }
 

@@ -1,10 +1,12 @@
 /** Holds an archive against every checkpoint that was published of it. A busy year has half a million of them. */
+
 import { LineSorter } from '../../support/line-sorter.js';
 import { type Checkpoint, isSignedBy, parseCheckpoint } from '../format/checkpoint.js';
 import { Damage } from '../format/damage.js';
 import type { Group } from '../format/events.js';
 import type { PublicKey } from '../format/keys.js';
 import { padded } from '../format/layout.js';
+import { rootOfCovers } from '../format/merkle.js';
 import { isOfArchive } from '../published/compare.js';
 import type { Place, Published } from '../published/place.js';
 import type { Restore, State } from '../state/state.js';
@@ -14,6 +16,8 @@ export interface Statement extends Pick<Checkpoint, 'ledger' | 'previous' | 'siz
   name: string;
   generation: number;
   isHead: boolean;
+  /** It is a note of the ledger itself, and so no sign that anyone else has seen it. */
+  isOwn?: boolean;
   /** The open group of a head, with the time of each of its segments. */
   open: { first: number; count: number; storedAt: [name: string, time: string][] } | null;
 }
@@ -85,7 +89,7 @@ export class PublishedCheck {
   }
 
   /** Call it with the state before each note and with that note, and at the end with no note. */
-  reach(state: State, sealedRoot: () => string, note: Checkpoint | undefined): void {
+  reach(state: State, note: Checkpoint | undefined): void {
     for (; this.#next && (!note || this.#next.ledger <= state.notes); this.#next = this.statements.next().value) {
       const statement = this.#next;
       const { name, ledger, size, time, isHead } = statement;
@@ -102,9 +106,18 @@ export class PublishedCheck {
       ) {
         this.#rewritten(statement);
       } else if (statement.open) this.#waiting.push(statement);
-      else if (isHead && (size !== state.sealed.count || statement.root !== sealedRoot())) this.#rewritten(statement);
+      else if (isHead && (size !== state.sealed.count || statement.root !== rootOfCovers([state.sealed])))
+        this.#rewritten(statement);
       else this.#confirm(statement);
     }
+  }
+
+  /** A note of the earlier formats states a root inside the group that was open then, which is checked as a head's is. */
+  expectOwn({ sealed }: State, note: Checkpoint, name: string): void {
+    const count = note.size - sealed.count;
+    const statement = { ...statementOf(name, note), isOwn: true, open: { first: sealed.count, count, storedAt: [] } };
+    if (count > 0) this.#waiting.push(statement);
+    else if (count < 0 || note.root !== rootOfCovers([sealed])) this.#rewritten(statement);
   }
 
   /** Gives the statements whose roots lie inside the group. Call `settle` for each once its root is known. */
@@ -130,6 +143,7 @@ export class PublishedCheck {
 
   #confirm(statement: Statement): void {
     const { witnessed } = this;
+    if (statement.isOwn) return;
     if (!witnessed || (statement.size - witnessed.size || statement.ledger - witnessed.ledger) >= 0)
       this.witnessed = statement;
   }

@@ -1,5 +1,4 @@
 /** Reads every byte of an archive, in the order of its ledger. Its memory does not grow with the archive. */
-import { isDeepStrictEqual } from 'node:util';
 import { lookAhead } from '../../support/look-ahead.js';
 import type { Checkpoint } from '../format/checkpoint.js';
 import { Damage } from '../format/damage.js';
@@ -16,7 +15,7 @@ import { apply, firstState } from '../state/apply.js';
 import { ledgerStateOf, type State } from '../state/state.js';
 import { compareRecords, deletionsIn, type NamedFindings, withExamples } from './findings.js';
 import { beginReading, checkGroup, type GroupReading } from './groups.js';
-import { checkNoteFile, checkPages, checkReceipt, checkSummary } from './ledger.js';
+import { checkNoteFile, checkPages, checkReceipt, checkSummary, hasLedgerState } from './ledger.js';
 import { PublishedCheck, type PublishedNotes, type Statement } from './published.js';
 import { SequenceCheck } from './sequences.js';
 
@@ -140,14 +139,9 @@ class Verifier {
       state = state ? await this.#checkNote(state, note, reading) : firstState(note, noteFile(0));
     }
     const last = state as State;
-    if (
-      !isDeepStrictEqual(
-        JSON.parse(JSON.stringify(ledgerStateOf(last))),
-        JSON.parse(JSON.stringify(ledgerStateOf(archive.state))),
-      )
-    )
+    if (!hasLedgerState(last, ledgerStateOf(archive.state)))
       throw new Damage(`${HEAD} does not follow the ledger: a summary misleads about it`);
-    this.#published.reach(last, () => rootOfCovers([last.sealed]), undefined);
+    this.#published.reach(last, undefined);
     const { open } = archive.state;
     if (open) await this.#checkGroup(last, beginReading(archive, open));
     else this.#published.takeFor(null);
@@ -159,7 +153,8 @@ class Verifier {
     const name = noteFile(before.notes);
     if (event.type === 'head') throw new Damage(`${name} does not follow the note before it: it is a head`);
     const after = apply(before, note, name);
-    this.#published.reach(before, () => rootOfCovers([before.sealed]), note);
+    this.#published.reach(before, note);
+    if (note.version < 3 && !reading) this.#published.expectOwn(before, note, name);
     if (reading) await this.#checkGroup(before, reading);
     if (event.type === 'delete') await checkReceipt(archive, before, event, time).catch(this.report);
     if (event.type === 'summary') await checkSummary(archive, before, event).catch(this.report);

@@ -2,6 +2,7 @@
  * Copies an archive as it stood at one checkpoint. Each note is written after all that it names, so the copy is an
  * archive at every moment, and the next run goes on where this one ended. It needs no key.
  */
+
 import { ConfigError } from '../../support/config.js';
 import { forEachAtOnce } from '../../support/look-ahead.js';
 import { rowsIn } from '../format/block-index.js';
@@ -9,7 +10,6 @@ import { type Checkpoint, sha256 } from '../format/checkpoint.js';
 import { Damage, Missing } from '../format/damage.js';
 import type { Group } from '../format/events.js';
 import {
-  COPY_MARK,
   dataFile,
   headFile,
   indexFile,
@@ -23,9 +23,10 @@ import { groupsIn, noteCountOf, PAGE_LENGTH, type PageReference } from '../forma
 import type { Archive } from '../reader/archive.js';
 import { isDeletedMeanwhile, readIndex, readLeaves, readRows } from '../reader/blocks.js';
 import { keptSegments, noteAt, notesOf, pagesOf } from '../reader/catalog.js';
-import { findArchive, isCopy, loadArchive, readSummary } from '../reader/load.js';
+import { findArchive, loadArchive, readSummary } from '../reader/load.js';
 import { isPackKept } from '../reader/search.js';
 import { storedTime } from '../state/state.js';
+import { markAsCopy } from '../storage/copy-mark.js';
 import type { Storage } from '../storage/storage.js';
 import { liftHolds, lockForLedger, protectForNewHold, renewLocks, segmentLock } from './object-locks.js';
 import { periodsOf } from './periods.js';
@@ -35,8 +36,6 @@ export interface Copied {
   files: number;
   bytes: number;
 }
-
-const MARK_TEXT = 'This is a copy. Nothing is deleted from it until "verdictlog settle" has made it the archive.\n';
 
 /** A segment was deleted from the source while it was copied, so the copy must go on to the receipt. */
 class Outdated extends Error {}
@@ -187,7 +186,7 @@ export function copyArchive(from: Storage, to: Storage, copied: Copied): Promise
     for (let target = before; ; target = await findArchive(to)) {
       const source = await loadArchive(from);
       if (target) await checkIsEarlier(source, target);
-      if (!(await isCopy(to))) await to.put(COPY_MARK, Buffer.from(MARK_TEXT));
+      await markAsCopy(to);
       const ledgerLock = await lockForLedger(to, source.state.policy, await to.lock?.lockedUntil(noteFile(0)));
       try {
         await new Copy(source, to, target, ledgerLock, copied).run();

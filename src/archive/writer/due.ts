@@ -6,7 +6,7 @@ import type { Archive } from '../reader/archive.js';
 import { groupsOf, latestGroups } from '../reader/catalog.js';
 import { isDeleted, storedTime } from '../state/state.js';
 import { holdsOn } from './holds.js';
-import { lengthOf, periodsOf } from './periods.js';
+import { lengthOf, periodsOf, withRetention } from './periods.js';
 
 export interface Due {
   group: Group;
@@ -27,7 +27,7 @@ export interface Deadline {
 /** The segments that were stored longer ago than their period and the minimum, one period after the other. */
 export async function* dueSegments(archive: Archive, { now, olderThan }: Deadline): AsyncGenerator<Due> {
   const { state } = archive;
-  const policy = { ...state.policy, retention: olderThan ?? state.policy.retention };
+  const policy = withRetention(state.policy, olderThan);
   const hasEnded = (periods: Iterable<string>, place: number, stored: { storedAt: string }): boolean => {
     const lengths = [...periods].map((period) => lengthOf(policy, period));
     if (lengths.includes(null)) return false;

@@ -67,21 +67,24 @@ export const filesOfSegment = (group: Group, segment: Segment): string[] => [
   ...(group.leaves ? [leavesFile(group.leaves)] : []),
 ];
 
+/** Locks the segments before a place for the periods that they now have. */
+async function lockSegments(archive: Archive, lock: ObjectLock, before: number): Promise<void> {
+  const { storage, state } = archive;
+  const earlier = segmentsOf(archive, ({ first }) => first < before);
+  await forEachAtOnce(earlier, storage.concurrency, async ({ group, segment }) => {
+    if (group.first >= before) return;
+    const periods = await periodsOf(archive, group, segment);
+    const until = segmentLock(state.policy, periods, storedTime(state, group.first, segment));
+    for (const name of filesOfSegment(group, segment)) await lock.extend(name, until);
+  });
+}
+
 /** After a change of the periods, it locks the earlier segments for the new ones. An empty object says that it has. */
 async function followPolicy(archive: Archive, lock: ObjectLock, ledgerUntil: number): Promise<void> {
   const { storage, state } = archive;
   const mark = `locked/${shortHash(sha256(state.policyNote))}`;
   if (state.periodsFrom === 0 || (await storage.get(mark))) return;
-  const earlier = segmentsOf(archive, ({ first }) => first < state.periodsFrom);
-  await forEachAtOnce(earlier, storage.concurrency, async ({ group, segment }) => {
-    if (group.first >= state.periodsFrom) return;
-    const until = segmentLock(
-      state.policy,
-      await periodsOf(archive, group, segment),
-      storedTime(state, group.first, segment),
-    );
-    for (const name of filesOfSegment(group, segment)) await lock.extend(name, until);
-  });
+  await lockSegments(archive, lock, state.periodsFrom);
   await storage.put(mark, Buffer.alloc(0), ledgerUntil);
 }
 
@@ -131,8 +134,10 @@ export async function renewLocks(archive: Archive): Promise<void> {
   const { lock } = storage;
   if (!lock) return;
   const { needed, given } = ledgerLock(state.policy, await storage.now());
-  if (((await lock.lockedUntil(noteFile(0))) ?? 0) < needed)
-    await forLedgerFiles(archive, (name) => lock.extend(name, given));
+  const lockedUntil = await lock.lockedUntil(noteFile(0));
+  // The archive was begun with no locks.
+  if (lockedUntil === undefined) await lockSegments(archive, lock, archive.size);
+  if ((lockedUntil ?? 0) < needed) await forLedgerFiles(archive, (name) => lock.extend(name, given));
   await followPolicy(archive, lock, given);
   await protectHeld(archive);
 }

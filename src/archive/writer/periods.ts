@@ -14,6 +14,12 @@ export function checkPeriods({ minimum, retention, tenants }: Policy): void {
   }
 }
 
+/** The policy with `--older-than` in place of its default retention. */
+export const withRetention = (policy: Policy, olderThan: string | undefined): Policy => ({
+  ...policy,
+  retention: olderThan ?? policy.retention,
+});
+
 /** Every period that the policy names. */
 export const allPeriods = ({ minimum, retention, tenants }: Policy): string[] => [
   minimum,

@@ -11,7 +11,7 @@ import { isDeleted } from '../state/state.js';
 import { type Due, dueSegments } from './due.js';
 import type { LedgerWriter } from './ledger-writer.js';
 import { segmentLock } from './object-locks.js';
-import { lengthOf } from './periods.js';
+import { lengthOf, withRetention } from './periods.js';
 import { agreedTime } from './time.js';
 
 const SEGMENTS_ON_RECEIPT = 256;
@@ -34,15 +34,16 @@ export async function withReservedSpace<Result>(writer: LedgerWriter, work: () =
  * Removes the files from a place on that have a receipt, and any upload that was never committed and whose period
  * has ended. Gives how many files Object Lock still keeps; a later sweep removes those.
  */
-export async function sweep(archive: Archive, from = 0): Promise<number> {
+export async function sweep(archive: Archive, from = 0, olderThan?: string): Promise<number> {
   const { storage, state } = archive;
   const end = Math.max(0, ...Object.values(state.deleted).map((ranges) => ranges.at(-1)?.[1] ?? 0));
   if (end === 0) return 0;
   const now = storage.folder ? 0 : await storage.now();
+  const policy = withRetention(state.policy, olderThan);
   const isAbandoned = ({ status, period, versions }: Inventoried): boolean => {
     const writtenAt = versions.at(-1)?.writtenAt ?? Infinity;
-    if (status !== 'unsigned' || now - writtenAt < DAY_MS || lengthOf(state.policy, period) === null) return false;
-    return segmentLock(state.policy, [period], writtenAt) <= now;
+    if (status !== 'unsigned' || now - writtenAt < DAY_MS || lengthOf(policy, period) === null) return false;
+    return segmentLock(policy, [period], writtenAt) <= now;
   };
   async function* unwanted(): AsyncGenerator<Inventoried> {
     for await (const file of inventory(archive, from)) {
@@ -76,7 +77,7 @@ function signReceipt(writer: LedgerWriter, seen: Archive, all: Due[], olderThan:
         doomed.map(({ clearFrom, group }): Range => [clearFrom, endOfExtent(group)]),
       ),
       count: doomed.reduce((sum, { segment }) => sum + segment.count, 0),
-      olderThan: lengthOf({ ...state.policy, retention: olderThan ?? state.policy.retention }, period) as string,
+      olderThan: lengthOf(withRetention(state.policy, olderThan), period) as string,
     });
     return true;
   });
@@ -87,7 +88,7 @@ async function prepare(writer: LedgerWriter, olderThan: string | undefined): Pro
   const { state } = writer.archive;
   const clock = await writer.clock();
   const now = await agreedTime(writer.archive, await writer.storage.now());
-  const policy = { ...state.policy, retention: olderThan ?? state.policy.retention };
+  const policy = withRetention(state.policy, olderThan);
   const isOpenDue = state.open?.segments.some(
     ({ period, storedAt }) =>
       lengthOf(policy, period) !== null && segmentLock(policy, [period], Date.parse(storedAt)) <= now,

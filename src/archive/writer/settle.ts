@@ -1,12 +1,14 @@
 /** A restored archive learns from the published checkpoints what it has lost, and records that. */
+
 import { type Checkpoint, isSignedBy, keysJoinedTo } from '../format/checkpoint.js';
 import type { Policy, Scope } from '../format/events.js';
-import { COPY_MARK } from '../format/layout.js';
 import { extendsCheckpoint, isOfArchive, notesWith, parsePublished } from '../published/compare.js';
 import { compareCheckpoints, type Place } from '../published/place.js';
 import type { Archive } from '../reader/archive.js';
 import { noteAt } from '../reader/catalog.js';
+import { catchUp } from '../reader/load.js';
 import { generationOf } from '../state/state.js';
+import { unmarkCopy } from '../storage/copy-mark.js';
 import type { LedgerWriter } from './ledger-writer.js';
 
 export interface Loss {
@@ -44,9 +46,11 @@ const holdOnAll = (what: string): Loss['holds'][number] => ({
 });
 
 /** What the archive lacks of what these places have. Throws if they have no checkpoint of it. */
-export async function findLoss(archive: Archive, places: readonly Place[]): Promise<Loss | undefined> {
+export async function findLoss(loaded: Archive, places: readonly Place[]): Promise<Loss | undefined> {
+  const known = await readPlaces(loaded, places);
+  // A writer may have gone on, and published that, since the archive was loaded.
+  const archive = await catchUp(loaded);
   const { state } = archive;
-  const known = await readPlaces(archive, places);
   const latest = known.at(-1);
   if (!latest)
     throw new Error(`${places.map(({ name }) => name).join(' and ')}: no checkpoint of this archive is there`);
@@ -87,5 +91,5 @@ export async function recordLoss(writer: LedgerWriter, loss: Loss | undefined): 
       generation,
     });
   });
-  await writer.storage.remove(COPY_MARK);
+  await unmarkCopy(writer.storage);
 }
