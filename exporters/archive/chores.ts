@@ -1,6 +1,6 @@
 import { RolledBack } from '../../src/archive/reader/load.js';
 import { DAY_MS } from '../../src/archive/state/clock.js';
-import { isCopy } from '../../src/archive/storage/copy-mark.js';
+import { markOf } from '../../src/archive/storage/mark.js';
 import { sealIfDue } from '../../src/archive/writer/folder-append.js';
 import { protectHeld, renewLocks } from '../../src/archive/writer/object-locks.js';
 import { deleteDue, sweep, withReservedSpace } from '../../src/archive/writer/retention.js';
@@ -8,7 +8,7 @@ import { needsSummary, summarize } from '../../src/archive/writer/summarize.js';
 import { timeFor } from '../../src/archive/writer/time.js';
 import { ConfigError } from '../../src/support/config.js';
 import { messageOf } from '../../src/support/errors.js';
-import type { Connection, Surroundings } from './connect.js';
+import { type Connection, judgeByPublished, type Surroundings } from './connect.js';
 
 /** With the default interval, these are an hour and a day. Held segments are searched anew each time. */
 const ROUNDS = { betweenDeletions: 60, betweenRenewals: 1440 } as const;
@@ -88,7 +88,7 @@ export class Chores {
     for (const place of [...unread]) {
       const published = await place.latest();
       await writer.change(async () => undefined);
-      await this.surroundings.publisher.checkNotBehind(writer.archive, [{ place, published }]).catch((error) => {
+      await judgeByPublished(this.surroundings, writer.archive, [{ place, published }]).catch((error) => {
         if (error instanceof ConfigError) this.refusal = error;
         throw error;
       });
@@ -112,7 +112,7 @@ export class Chores {
   async #deleteDue(): Promise<void> {
     const { host, storage } = this.surroundings;
     const { writer, unread } = this.connection;
-    if (!this.#deletes || unread.length > 0 || (await isCopy(storage))) return;
+    if (!this.#deletes || unread.length > 0 || (await markOf(storage))) return;
     let deleted = 0;
     await withReservedSpace(writer, () =>
       deleteDue(writer, undefined, (due) => {

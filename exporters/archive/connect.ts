@@ -3,13 +3,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Policy } from '../../src/archive/format/events.js';
 import type { SigningKey } from '../../src/archive/format/keys.js';
-import { isOfArchive, latestOf } from '../../src/archive/published/compare.js';
 import type { Place } from '../../src/archive/published/place.js';
 import type { Archive } from '../../src/archive/reader/archive.js';
 import { checkLeftovers } from '../../src/archive/reader/leftovers.js';
 import { findArchive } from '../../src/archive/reader/load.js';
 import { DEFAULT_POLICY } from '../../src/archive/state/state.js';
-import { isCopy, unmarkCopy } from '../../src/archive/storage/copy-mark.js';
+import { markOf, refuseUnfinishedCopy, setMark } from '../../src/archive/storage/mark.js';
 import { S3Storage } from '../../src/archive/storage/s3.js';
 import { checkStore } from '../../src/archive/storage/s3-probe.js';
 import type { Storage } from '../../src/archive/storage/storage.js';
@@ -72,39 +71,44 @@ async function readWitnesses({
   return { evidence, failures };
 }
 
-/** A copy that lacks nothing of what was published is the archive from now on. */
-async function settleCopy(
+/**
+ * Holds the archive against what was published, before this writer publishes anything itself. A copy that lacks nothing
+ * is the archive from now on. If the checkpoints that should be there are not, only `settle` can let it delete again.
+ */
+export async function judgeByPublished(
   { host, publisher }: Surroundings,
   archive: Archive,
   evidence: Evidence[],
-  unread: Place[],
 ): Promise<void> {
-  const { storage, state } = archive;
-  if (!(await isCopy(storage))) return;
-  const [place] = unread;
-  if (place)
-    throw new Error(`${storage.location} is a copy, and takes no entries until ${place.name} has shown what it lacks`);
-  const published = evidence.filter((it) => publisher.places.includes(it.place)).flatMap((it) => it.published);
-  if (latestOf(published, (checkpoint) => isOfArchive(state, checkpoint))) return unmarkCopy(storage);
-  host.log(
-    'warn',
-    `writes to a copy, which may lack holds. It deletes nothing until "verdictlog settle ${storage.location}" has run`,
-  );
+  const { storage, state, size } = archive;
+  const isConfirmed = (await publisher.checkNotBehind(archive, evidence)).length > 0;
+  const hasPublished = size > 0 && evidence.some(({ place }) => state.policy.published.includes(place.name));
+  const found = await markOf(storage);
+  const isUnproven = found === 'unproven' || (!isConfirmed && (found === 'copied' || hasPublished));
+  const mark = isUnproven ? 'unproven' : undefined;
+  if (mark !== found) await storage.exclusively(() => setMark(storage, mark));
+  if (!isUnproven) return;
+  const fix = `It deletes nothing until "verdictlog settle ${storage.location}" has run`;
+  host.log('warn', `has found no published checkpoint to show that its archive has all its holds. ${fix}`);
 }
 
 /** Rejects with `ConfigError` or `Damage` on what only an operator can mend. */
 export async function connect(surroundings: Surroundings): Promise<Connection> {
   const { id, config, host, storage, publisher } = surroundings;
   const { evidence, failures } = await readWitnesses(surroundings);
+  await refuseUnfinishedCopy(storage);
   let archive: Archive | undefined = await findArchive(storage);
   const keys = await keysFor(id, config, host, archive?.keys.at(-1));
   const policy = policyFor(surroundings, archive?.state.policy ?? DEFAULT_POLICY);
   checkPeriods(policy);
-  if (archive) await publisher.checkNotBehind(archive, evidence);
-  else publisher.checkNoneWasHere(keys[0] as SigningKey, evidence);
+  if (!archive) publisher.checkNoneWasHere(keys[0] as SigningKey, evidence);
   if (storage instanceof S3Storage) await checkStore(storage, ledgerLock(policy, await storage.now()).given);
   const unread = [...failures.keys()];
-  if (archive) await settleCopy(surroundings, archive, evidence, unread);
+  if (unread[0] && (await markOf(storage)) === 'copied')
+    throw new Error(
+      `${storage.location} is a copy, and takes no entries until ${unread[0].name} has shown what it lacks`,
+    );
+  if (archive) await judgeByPublished(surroundings, archive, evidence);
   for (const [place, error] of failures)
     host.log('warn', `cannot read ${place.name}, and deletes nothing until it can: ${messageOf(error)}`);
 
@@ -123,6 +127,7 @@ export async function connect(surroundings: Surroundings): Promise<Connection> {
 /** Brings the archive in line with the config. Of several writers, the one that started last decides. */
 export function applyConfig({ writer, policy, keys }: Connection): Promise<void> {
   return writer.change(async () => {
+    await writer.renewHead();
     const from = writer.archive.state.keys.at(-1) as string;
     const to = keys[1]?.publicKey.text;
     if (to && to !== from) await writer.record({ type: 'key', from, to });

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isSignedBy } from '../../src/archive/format/checkpoint.js';
 import type { SigningKey } from '../../src/archive/format/keys.js';
-import { lackedCheckpoint, latestOf, toPublish } from '../../src/archive/published/compare.js';
+import { extendsCheckpoint, latestOf, latestSigned, toPublish } from '../../src/archive/published/compare.js';
 import { FolderPlace } from '../../src/archive/published/folder.js';
 import { KafkaPlace } from '../../src/archive/published/kafka.js';
 import type { Place, Published } from '../../src/archive/published/place.js';
@@ -46,15 +46,21 @@ export class Publisher {
     return [...this.places, ...(this.#ownFile && existsSync(this.#ownFile) ? [new FolderPlace(this.#ownFile)] : [])];
   }
 
-  /** A writer that went on from an older state would contradict what was published. Throws `ConfigError` if it is older. */
-  async checkNotBehind(archive: Archive, evidence: readonly Evidence[]): Promise<void> {
+  /**
+   * A writer that went on from an older state would contradict what was published, so this throws `ConfigError` if the
+   * archive is older. It gives the places that have a checkpoint of the archive.
+   */
+  async checkNotBehind(archive: Archive, evidence: readonly Evidence[]): Promise<Place[]> {
+    const confirming: Place[] = [];
     for (const { place, published } of evidence) {
-      const lacked = await lackedCheckpoint(archive, published);
-      if (!lacked) continue;
+      const latest = await latestSigned(archive, place, published);
+      if (latest && this.places.includes(place)) confirming.push(place);
+      if (!latest || (await extendsCheckpoint(archive, latest.checkpoint))) continue;
       throw new ConfigError(
-        `the archive is older than ${lacked.name}, or differs from it: it was restored, rolled back or changed. Restore its latest state, or record the loss with "verdictlog settle ${this.location} --checkpoints ${place.name}"`,
+        `the archive is older than ${latest.name}, or differs from it: it was restored, rolled back or changed. Restore its latest state, or record the loss with "verdictlog settle ${this.location} --checkpoints ${place.name}"`,
       );
     }
+    return confirming;
   }
 
   /** Throws `ConfigError` if an archive has been at this place before. A topic may have the checkpoints of others too. */

@@ -1,10 +1,12 @@
-import { notesWith } from '../archive/published/compare.js';
+import { notesWith } from '../archive/format/checkpoint.js';
 import type { Archive } from '../archive/reader/archive.js';
-import { isCopy } from '../archive/storage/copy-mark.js';
+import { loadArchive } from '../archive/reader/load.js';
+import { markOf } from '../archive/storage/mark.js';
+import { openStorage } from '../archive/storage/open.js';
 import { holdText } from '../archive/wording.js';
 import { protectForNewHold } from '../archive/writer/object-locks.js';
 import { findLoss, type Loss, recordLoss } from '../archive/writer/settle.js';
-import { openArchive, type PlaceOptions, placesOf, publishChange, writerFor } from './open-archive.js';
+import { type PlaceOptions, placesOf, publishChange, writerFor } from './open-archive.js';
 import { EXIT, printLines } from './output.js';
 
 function lossLines({ size, state }: Archive, { latest, holds, policy }: Loss): string[] {
@@ -19,7 +21,7 @@ export async function settle(
   location: string,
   options: PlaceOptions & { yes?: boolean; key?: string },
 ): Promise<number> {
-  const archive = await openArchive(location, { cached: false });
+  const archive = await loadArchive(await openStorage(location));
   const places = await placesOf(archive, options);
   const loss = places.length > 0 ? await findLoss(archive, places) : undefined;
   const unknown =
@@ -27,9 +29,13 @@ export async function settle(
   await printLines(
     loss ? lossLines(archive, loss) : [places.length > 0 ? 'The archive lacks nothing that was published.' : unknown],
   );
-  if (!loss && !(await isCopy(archive.storage))) return EXIT.done;
+  if (!loss && !(await markOf(archive.storage))) return EXIT.done;
   if (!options.yes) {
-    await printLines(['Nothing was changed. Stop its writers, and add --yes and --key to go on from this state.']);
+    const takesOver = `It then publishes to ${places.map(({ name }) => name).join(' and ')}, and the original's writers refuse to start. For a drill, give a copy of the checkpoints.`;
+    await printLines([
+      'Nothing was changed. Stop its writers, and add --yes and --key to go on from this state.',
+      ...(loss ? [takesOver] : []),
+    ]);
     return EXIT.done;
   }
   const writer = await writerFor(archive, options.key);

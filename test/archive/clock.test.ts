@@ -97,3 +97,16 @@ test('a receipt from the future is a fault', async () => {
   await left(made, 10 * YEAR + 1, '0s');
   expect((await made.verify()).faults.first[0]).toContain('in the future');
 });
+
+test('a clock that goes far back while a jump is in doubt dates nothing earlier', async () => {
+  shareClock();
+  const made = site();
+  for (const [days, name] of [
+    [-400, 'old'],
+    [-1, 'recent'],
+    [-20 * YEAR, 'behind'],
+  ])
+    await withClockOff(days, () => made.store([session(name, 1)]));
+  await made.run(`retain archive --older-than 1y --yes --key key --today ${new Date().toISOString().slice(0, 10)}`);
+  expect(sessionsOf(await made.stored())).toEqual(['behind', 'recent']);
+});

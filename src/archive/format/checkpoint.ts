@@ -30,6 +30,8 @@ const statementSchema = z.object({
   previous: z.string(),
   /** The holds that are in force with this note, so that a restored archive can tell which it lacks. */
   holds: z.array(count).optional(),
+  /** The note was written to a store, where no head follows it. So a copy in a folder may have it as its head. */
+  headless: z.literal(true).optional(),
   event: eventSchema,
 });
 const earlierStatementSchema = statementSchema
@@ -114,3 +116,6 @@ export function keysJoinedTo(
   }
   return [...keys.values()];
 }
+
+/** How many notes the ledger had with this checkpoint. */
+export const notesWith = ({ ledger, event }: Checkpoint): number => (event.type === 'head' ? ledger : ledger + 1);

@@ -1,7 +1,6 @@
 /** The names of an archive's files, which are the same in a folder and under a prefix of S3. */
 export const HEAD = 'checkpoint';
-/** Is there from the start of a copy until the copy has been settled. */
-export const COPY_MARK = 'copy';
+export const MARK = 'unsettled';
 export const LEDGER = 'ledger/';
 export const SEGMENTS = 'segments/';
 export const SUMMARIES = 'summaries/';

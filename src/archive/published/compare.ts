@@ -1,10 +1,10 @@
 /** Holds an archive against the checkpoints that were published of it, without reading its entries. */
-import { type Checkpoint, parseCheckpoint } from '../format/checkpoint.js';
+import { type Checkpoint, isSignedBy, keysJoinedTo, notesWith, parseCheckpoint } from '../format/checkpoint.js';
 import { Damage } from '../format/damage.js';
 import type { Archive } from '../reader/archive.js';
 import { noteAt } from '../reader/catalog.js';
 import { generationOf, type State } from '../state/state.js';
-import { compareCheckpoints, type Published } from './place.js';
+import { compareCheckpoints, type Place, type Published } from './place.js';
 
 export interface Named {
   name: string;
@@ -31,9 +31,6 @@ export function latestOf(published: readonly Published[], isWanted: (it: Checkpo
   return all.sort((a, b) => compareCheckpoints(a.checkpoint, b.checkpoint)).at(-1);
 }
 
-/** How many notes the ledger had with this checkpoint. */
-export const notesWith = ({ ledger, event }: Checkpoint): number => (event.type === 'head' ? ledger : ledger + 1);
-
 /** Whether the archive has all that the checkpoint covers, or has recorded the loss. Load it after reading that. */
 export async function extendsCheckpoint(archive: Archive, checkpoint: Checkpoint): Promise<boolean> {
   const { state, size } = archive;
@@ -45,10 +42,39 @@ export async function extendsCheckpoint(archive: Archive, checkpoint: Checkpoint
   return (await noteAt(archive, notesWith(checkpoint) - 1))?.hash === lastNote;
 }
 
-/** The latest of these checkpoints, if it is of this archive and the archive lacks something of it. */
-export async function lackedCheckpoint(archive: Archive, published: readonly Published[]): Promise<Named | undefined> {
+/** The latest checkpoints of these places, and every note of a hold, a policy or a key, if the archive's keys have signed them. */
+export async function readSigned(archive: Archive, places: readonly Place[]): Promise<Named[]> {
+  const inOrder = (all: Named[]): Named[] => all.sort((a, b) => compareCheckpoints(a.checkpoint, b.checkpoint));
+  const rules = new Map<string, Named>();
+  // Signatures are checked afterwards, since a later note may bring the key. A few forged ones must not hide the latest.
+  let advanced: Named[] = [];
+  for (const place of places) {
+    await place.readAll((published) => {
+      const named = parsePublished(published);
+      if (!named || !isOfArchive(archive.state, named.checkpoint)) return;
+      if (['hold', 'policy', 'key'].includes(named.checkpoint.event.type)) rules.set(named.checkpoint.note, named);
+      else if (advanced.push(named) >= 1000) advanced = inOrder(advanced).slice(-100);
+    });
+  }
+  const keys = keysJoinedTo(
+    archive.keys,
+    [...rules.values()].map(({ checkpoint }) => checkpoint),
+  );
+  return inOrder(
+    [...rules.values(), ...advanced].filter(({ checkpoint }) => keys.some((key) => isSignedBy(checkpoint, key))),
+  );
+}
+
+/** The latest signed checkpoint of this archive, given what `place.latest()` gave. */
+export async function latestSigned(
+  archive: Archive,
+  place: Place,
+  published: readonly Published[],
+): Promise<Named | undefined> {
   const latest = latestOf(published, (checkpoint) => isOfArchive(archive.state, checkpoint));
-  return latest && !(await extendsCheckpoint(archive, latest.checkpoint)) ? latest : undefined;
+  if (latest ? archive.keys.some((key) => isSignedBy(latest.checkpoint, key)) : published.length === 0) return latest;
+  // It is forged, or a key that the archive has not heard of has signed it, or other archives have published since.
+  return (await readSigned(archive, [place])).at(-1);
 }
 
 /** What a restored archive would need to learn, and then the latest checkpoint. */

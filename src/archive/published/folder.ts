@@ -42,8 +42,8 @@ export class FolderPlace implements Place {
     if (this.#isFile()) return visit(read(this.path));
     for await (const name of this.#names()) {
       const path = join(this.path, name);
-      const found = statSync(path);
-      if (!found.isFile() || found.size > LARGEST_BYTES) continue;
+      const found = statSync(path, { throwIfNoEntry: false });
+      if (!found?.isFile() || found.size > LARGEST_BYTES) continue;
       const published = read(path);
       if (name.endsWith('.checkpoint') || /\n\n— \S+ \S+\n/.test(published.note)) visit(published);
     }

@@ -4,7 +4,6 @@ import { VERSION } from '../format/checkpoint.js';
 import { syncMarker } from '../format/container.js';
 import { Damage } from '../format/damage.js';
 import { dataFile, HEAD, SEGMENTS } from '../format/layout.js';
-import { isCopy } from '../storage/copy-mark.js';
 import type { Archive } from './archive.js';
 import { inventory } from './inventory.js';
 import { loadArchive } from './load.js';
@@ -23,10 +22,10 @@ function countMarkers({ state }: Archive, name: string, bytes: Buffer): number {
   return Math.max(...counts);
 }
 
-/** Throws `Damage` unless a writer has gone on since the archive was loaded, or a copy is under way. */
+/** Throws `Damage` unless a writer has gone on since the archive was loaded. */
 export async function refuseUnaccounted(archive: Archive, name: string): Promise<void> {
   const { storage, checkpoint } = archive;
-  if ((await loadArchive(storage)).checkpoint.note !== checkpoint.note || (await isCopy(storage))) return;
+  if ((await loadArchive(storage)).checkpoint.note !== checkpoint.note) return;
   throw new Damage(`${HEAD} does not account for ${name}: the one was rolled back, or the other is foreign`);
 }
 

@@ -2,7 +2,7 @@
 
 import { parseJson } from '../../record/json.js';
 import { lookAhead } from '../../support/look-ahead.js';
-import { type Checkpoint, isSignedBy, parseCheckpoint } from '../format/checkpoint.js';
+import { type Checkpoint, isSignedBy, notesWith, parseCheckpoint } from '../format/checkpoint.js';
 import { Damage, Missing } from '../format/damage.js';
 import {
   HEAD,
@@ -18,7 +18,7 @@ import {
 import { firstState } from '../state/apply.js';
 import { type Summary, stateAfterSummary } from '../state/summary.js';
 import type { Cache } from '../storage/cache.js';
-import { isCopy } from '../storage/copy-mark.js';
+import { markOf } from '../storage/mark.js';
 import { type Listed, type Storage, versionsOf } from '../storage/storage.js';
 import { Archive } from './archive.js';
 import { CheckedFiles } from './checked-files.js';
@@ -109,9 +109,9 @@ async function withNextNote(archive: Archive, contents: string[]): Promise<Archi
 async function followFolder(from: Archive, headNote: string | undefined): Promise<Archive> {
   const { files, storage } = from;
   const head = headNote === undefined ? undefined : parseCheckpoint(headNote, HEAD);
-  // A copy of a note stands in for the head where no key was at hand to sign one.
   const isHead = head?.event.type === 'head';
-  const notesBeforeHead = head ? head.ledger + (isHead ? 0 : 1) : 0;
+  if (head && !isHead && !head.headless) throw new Damage(`${HEAD} is changed or forged: it is a note, and no head`);
+  const notesBeforeHead = head ? notesWith(head) : 0;
   let archive = from;
   for (let next: Archive | undefined = from; next; ) {
     archive = isHead && head.ledger === next.state.notes ? next.with(head, HEAD) : next;
@@ -119,11 +119,13 @@ async function followFolder(from: Archive, headNote: string | undefined): Promis
   }
   const { notes } = archive.state;
   if (notesBeforeHead > notes) throw new Missing(noteFile(notes));
-  if (head && !isHead && head.ledger === notes - 1 && head.note !== archive.tail.at(-1)?.note)
-    throw new Damage(`${HEAD} is changed or forged: it is neither a head nor the last note`);
+  const isNoteOfHead = async (note: Checkpoint): Promise<boolean> =>
+    (await files.readNote(noteFile(note.ledger))) === note.note;
+  if (head && !isHead && !(await isNoteOfHead(head)))
+    throw new Damage(`${HEAD} is changed or forged: the ledger has no such note`);
   // One note may lie beyond the head, since a change writes its note first.
-  const isBehind = head ? notes > notesBeforeHead + 1 : notes > 1 || (await hasSegments(storage));
-  if (!isBehind || (await files.readNote(HEAD)) !== headNote || (await isCopy(storage))) return archive;
+  if (head && notes <= notesBeforeHead + 1) return archive;
+  if ((await files.readNote(HEAD)) !== headNote || (await markOf(storage)) === 'copying') return archive;
   if (!head) throw new Missing(HEAD);
   throw new Damage(
     `${HEAD} does not account for ${noteFile(notes - 1)}: the one was rolled back, or the other is foreign`,
@@ -160,7 +162,7 @@ async function provesGap(archive: Archive, number: number | undefined, contents:
     return archive.keys.some((key) => isSignedBy(checkpoint, key));
   };
   // A copy that is under way writes several notes at once.
-  return contents.some(isOwn) && !(await isCopy(archive.storage));
+  return contents.some(isOwn) && (await markOf(archive.storage)) !== 'copying';
 }
 
 /** A store has a head only where it is the copy of a folder. */
@@ -172,7 +174,7 @@ function withLargestHead(archive: Archive, heads: string[]): Archive {
       return head.event.type === 'head' && head.ledger === archive.state.notes ? archive.with(head, HEAD) : archive;
     });
     if (next instanceof Damage && !archive.storage.lock) throw next;
-    if (!(next instanceof Damage) && next.size > largest.size) largest = next;
+    if (!(next instanceof Damage) && next !== archive && next.size >= largest.size) largest = next;
   }
   return largest;
 }
@@ -184,14 +186,15 @@ export async function findArchive(storage: Storage, cache?: Cache): Promise<Arch
   const head = await files.readNote(HEAD);
   const name = noteFile(0);
   const [note] = await contentsOf(files, name);
-  if (note === undefined) {
+  // In a folder, an archive has begun only with its first head.
+  if (note === undefined || (storage.folder && head === undefined)) {
     const hasMore =
       head !== undefined || (await files.readNote(noteFile(1))) !== undefined || (await hasSegments(storage));
+    if (!hasMore) return undefined;
     // Another writer may have begun it just now.
-    if (hasMore && (await contentsOf(files, name)).length > 0) return findArchive(storage, cache);
-    if (hasMore) throw new Missing(name);
-    return undefined;
+    if (note === undefined && (await contentsOf(files, name)).length > 0) return findArchive(storage, cache);
   }
+  if (note === undefined) throw new Missing(name);
   const checkpoint = parseCheckpoint(note, name);
   const first = new Archive(files, firstState(checkpoint, name), checkpoint, [], [checkpoint]);
   const start = (await fromLatestSummary(first)) ?? first;
@@ -201,7 +204,7 @@ export async function findArchive(storage: Storage, cache?: Cache): Promise<Arch
 /** Throws `Damage`. */
 export async function loadArchive(storage: Storage, cache?: Cache): Promise<Archive> {
   const archive = await findArchive(storage, cache);
-  if (!archive) throw new Error(`${storage.location} is no archive: it has no ${HEAD} and no ${LEDGER}`);
+  if (!archive) throw new Error(`${storage.location} is no archive: it has no ${storage.folder ? HEAD : noteFile(0)}`);
   return archive;
 }
 

@@ -20,6 +20,8 @@ export const believedTime = ({ time, doubt }: Clock): number => Date.parse(doubt
 /** The clock of a note that is signed at `now`. With `isCertain`, someone else vouches for that time. */
 export function advance(last: Clock, now: number, isCertain = false): Clock {
   let believed = believedTime(last);
+  // A clock that is behind all that is known says nothing about a doubt.
+  if (now < believed) return { time: last.time, doubt: last.doubt };
   let since = last.doubt && Date.parse(last.doubt.since);
   if (since !== undefined && now - since >= PROBATION_MS) {
     believed = Date.parse(last.time);

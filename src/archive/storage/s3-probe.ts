@@ -19,8 +19,8 @@ async function checkConditions(storage: S3Storage, lockedUntil: number): Promise
 
 /** Rejects with `ConfigError` if the store cannot keep an archive as it was asked to. */
 export async function checkStore(storage: S3Storage, lockedUntil: number): Promise<void> {
-  const { mode } = (!storage.lock && (await storage.lockOf(noteFile(0)))) || {};
-  if (mode)
+  const mode = storage.lock?.mode === 'compliance' ? undefined : (await storage.lockOf(noteFile(0)))?.mode;
+  if (mode && mode !== storage.lock?.mode)
     throw new ConfigError(
       `${storage.location} is locked in ${mode} mode, and what is added must be too: give that mode`,
     );

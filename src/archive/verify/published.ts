@@ -141,6 +141,11 @@ export class PublishedCheck {
     else this.#contradict(statement, `history was rewritten: up to ${where} it is not what ${statement.name} signed`);
   }
 
+  /** A generation that the archive has passed over was that of another restore, which was given up. */
+  #hasHad(generation: number): boolean {
+    return generation === 0 || this.last.restores.some((restore) => restore.generation === generation);
+  }
+
   #confirm(statement: Statement): void {
     const { witnessed } = this;
     if (statement.isOwn) return;
@@ -155,7 +160,8 @@ export class PublishedCheck {
   /** A restore explains only a statement from before it, and only one that goes beyond what it has kept. */
   #contradict({ generation, size, ledger, isHead }: Statement, fault: string): void {
     const explains = ({ kept, generation: own }: Restore): boolean =>
-      generation < own && (size > kept.size || (isHead ? ledger : ledger + 1) > kept.notes);
+      generation < own &&
+      (size > kept.size || (isHead ? ledger : ledger + 1) > kept.notes || !this.#hasHad(generation));
     const restore = this.last.restores.find(explains);
     if (restore) this.lost.set(restore.id, (this.lost.get(restore.id) ?? 0) + 1);
     else this.report(fault);

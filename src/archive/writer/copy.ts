@@ -1,8 +1,9 @@
 /**
- * Copies an archive as it stood at one checkpoint. Each note is written after all that it names, so the copy is an
- * archive at every moment, and the next run goes on where this one ended. It needs no key.
+ * Copies an archive as it stood at one checkpoint. Each note is written after all that it names, so after an
+ * interruption the next run goes on where this one ended. It needs no key.
  */
 
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError } from '../../support/config.js';
 import { forEachAtOnce } from '../../support/look-ahead.js';
 import { rowsIn } from '../format/block-index.js';
@@ -26,7 +27,7 @@ import { keptSegments, noteAt, notesOf, pagesOf } from '../reader/catalog.js';
 import { findArchive, loadArchive, readSummary } from '../reader/load.js';
 import { isPackKept } from '../reader/search.js';
 import { storedTime } from '../state/state.js';
-import { markAsCopy } from '../storage/copy-mark.js';
+import { markOf, refuseUnfinishedCopy, setMark } from '../storage/mark.js';
 import type { Storage } from '../storage/storage.js';
 import { liftHolds, lockForLedger, protectForNewHold, renewLocks, segmentLock } from './object-locks.js';
 import { periodsOf } from './periods.js';
@@ -36,6 +37,8 @@ export interface Copied {
   files: number;
   bytes: number;
 }
+
+const HEAD_WAIT = { attempts: 50, pauseMs: 40 } as const;
 
 /** A segment was deleted from the source while it was copied, so the copy must go on to the receipt. */
 class Outdated extends Error {}
@@ -98,7 +101,7 @@ class Copy {
     if (storage.folder) {
       await storage.folder.replaceHead(checkpoint.note);
       await storage.folder.dateHead(new Date(checkpoint.time));
-    } else if (state.open && checkpoint.note !== target?.checkpoint.note)
+    } else if (checkpoint.event.type === 'head' && checkpoint.note !== target?.checkpoint.note)
       await this.#put(headFile(checkpoint), Buffer.from(checkpoint.note), this.ledgerLock);
   }
 
@@ -179,14 +182,27 @@ class Copy {
   }
 }
 
+/** A copy has no key to sign a head, so it needs the source's. A writer signs that just after each note. */
+async function loadAtHead(storage: Storage): Promise<Archive> {
+  await refuseUnfinishedCopy(storage);
+  for (let attempts = 0; attempts < HEAD_WAIT.attempts; attempts++) {
+    const archive = await loadArchive(storage);
+    if (archive.checkpoint.event.type === 'head' || archive.checkpoint.headless) return archive;
+    await sleep(HEAD_WAIT.pauseMs);
+  }
+  throw new Error(
+    `an interrupted change has left ${storage.location} with no head for its last note: start a writer on it, and copy again`,
+  );
+}
+
 /** Brings the target up to the source's latest checkpoint, and gives the copy. Rejects with `ConfigError` or `Damage`. */
 export function copyArchive(from: Storage, to: Storage, copied: Copied): Promise<Archive> {
   return to.exclusively(async () => {
     const before = await findArchive(to);
     for (let target = before; ; target = await findArchive(to)) {
-      const source = await loadArchive(from);
+      const source = await loadAtHead(from);
       if (target) await checkIsEarlier(source, target);
-      await markAsCopy(to);
+      await setMark(to, 'copying');
       const ledgerLock = await lockForLedger(to, source.state.policy, await to.lock?.lockedUntil(noteFile(0)));
       try {
         await new Copy(source, to, target, ledgerLock, copied).run();
@@ -195,6 +211,7 @@ export function copyArchive(from: Storage, to: Storage, copied: Copied): Promise
         if (!(error instanceof Outdated)) throw error;
       }
     }
+    await setMark(to, (await markOf(from)) === 'unproven' ? 'unproven' : 'copied');
     const copy = await loadArchive(to);
     const isInForce = (id: number, archive?: Archive): boolean =>
       archive?.state.holds.some((hold) => hold.id === id) ?? false;

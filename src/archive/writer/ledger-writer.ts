@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { ConfigError } from '../../support/config.js';
-import { signCheckpoint, VERSION } from '../format/checkpoint.js';
+import { parseCheckpoint, signCheckpoint, VERSION } from '../format/checkpoint.js';
 import {
   DEFAULT_PERIOD,
   type Event,
@@ -19,6 +19,7 @@ import { HASH_BYTES, rootOfCovers } from '../format/merkle.js';
 import type { Archive } from '../reader/archive.js';
 import { noteAt } from '../reader/catalog.js';
 import { catchUp, findArchive, loadArchive, RolledBack } from '../reader/load.js';
+import { firstState } from '../state/apply.js';
 import { type Clock, isoTime } from '../state/clock.js';
 import { claimOf } from '../state/state.js';
 import { type Storage, versionsOf } from '../storage/storage.js';
@@ -43,9 +44,14 @@ export function createArchive(storage: Storage, key: SigningKey, policy: Policy)
     const event: Event = { type: 'create', key: key.publicKey.text, policy, nonce: randomUUID() };
     const time = isoTime(storage.folder ? Math.min(Date.now(), await storage.now()) : await storage.now());
     const tree = { origin: originFor(key.publicKey), size: 0, root: rootOfCovers([]) };
-    const note = signCheckpoint({ ...tree, version: VERSION, time, ledger: 0, previous: '', event }, [key]);
-    await storage.create(noteFile(0), Buffer.from(note), await lockForLedger(storage, policy));
-    await storage.folder?.replaceHead(note);
+    const headless = storage.folder ? undefined : true;
+    const note = signCheckpoint({ ...tree, version: VERSION, time, ledger: 0, previous: '', headless, event }, [key]);
+    if (storage.folder) {
+      await storage.put(noteFile(0), Buffer.from(note));
+      const state = firstState(parseCheckpoint(note, noteFile(0)), noteFile(0));
+      const head = claimOf(state, { type: 'head', open: null, progress: NO_PROGRESS }, state.clock);
+      await storage.folder.replaceHead(signCheckpoint(head, [key]));
+    } else await storage.create(noteFile(0), Buffer.from(note), await lockForLedger(storage, policy));
     return loadArchive(storage);
   });
 }
@@ -131,6 +137,13 @@ export class LedgerWriter {
     this.#archive = next;
   }
 
+  /** Within `change`: signs the head that an interrupted change has not. A head may be only one note behind. */
+  async renewHead(): Promise<void> {
+    const { checkpoint, state } = this.#archive;
+    if (this.storage.folder && checkpoint.event.type !== 'head')
+      await this.commitHead(state.open, state.openProgress, state.clock);
+  }
+
   /** Within `change`, after the note of a summary. */
   adoptPages(pages: Archive['pages']): void {
     this.#archive = this.#archive.withPages(pages);
@@ -148,7 +161,8 @@ export class LedgerWriter {
 
   #sign(event: Event, clock: Clock): string {
     const keys = event.type === 'key' ? this.keys : [this.signingKey()];
-    return signCheckpoint(claimOf(this.#archive.state, event, clock), keys);
+    const headless = this.storage.folder ? undefined : true;
+    return signCheckpoint({ ...claimOf(this.#archive.state, event, clock), headless }, keys);
   }
 
   /** Removes what interrupted appends have left in a folder. */
@@ -171,6 +185,7 @@ export class LedgerWriter {
   }
 
   async #commitNote(event: Event, clock: Clock): Promise<void> {
+    await this.renewHead();
     const known = this.#archive;
     const name = noteFile(known.state.notes);
     const note = this.#sign(event, clock);
