@@ -57,16 +57,9 @@ export class Chores {
   }
 
   async publish(): Promise<void> {
-    const { publisher } = this.surroundings;
-    const { writer, unread } = this.connection;
     if (this.refusal) return;
     await this.remember();
-    await this.#attempt('publish', () =>
-      publisher.publish(
-        writer.archive,
-        publisher.places.filter((it) => !unread.includes(it)),
-      ),
-    );
+    await this.#attempt('publish', () => this.surroundings.publisher.publish(this.connection.writer.archive));
   }
 
   remember(): Promise<void> {

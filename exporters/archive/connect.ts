@@ -39,7 +39,7 @@ export interface Connection {
   policy: Policy;
   /** The archive's key, and then any that replaces it. */
   keys: SigningKey[];
-  /** The places that could not be read. Nothing is deleted or published there until they have been. */
+  /** The places that could not be read. Nothing is deleted until they have been. */
   unread: Place[];
 }
 

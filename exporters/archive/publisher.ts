@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { isSignedBy } from '../../src/archive/format/checkpoint.js';
@@ -79,12 +79,12 @@ export class Publisher {
     const path = this.#ownFile;
     if (!path || this.#sent.get(path)?.has(checkpoint.hash)) return;
     await makeDirectory(dirname(path), 0o700);
-    await replaceFile(path, checkpoint.note, `${path}.${process.pid}`);
+    await replaceFile(path, checkpoint.note, `${path}.${randomUUID()}`);
     this.#sent.set(path, new Set([checkpoint.hash]));
   }
 
   /** Gives each place what it lacks. */
-  async publish(archive: Archive, places = this.places): Promise<void> {
+  async publish(archive: Archive): Promise<void> {
     const all = toPublish(archive);
     const publishTo = async (place: Place): Promise<void> => {
       const sent = this.#sent.get(place.name);
@@ -92,6 +92,6 @@ export class Publisher {
       await place.publish(all.filter((checkpoint) => !sent?.has(checkpoint.hash)));
       this.#sent.set(place.name, new Set(all.map((checkpoint) => checkpoint.hash)));
     };
-    await allEnded(places.map(publishTo));
+    await allEnded(this.places.map(publishTo));
   }
 }

@@ -96,7 +96,7 @@ function jobFor(arrivals: readonly Arrival[], takesSpans: boolean): AdmitJob {
   return { requests, bodies: bodies.buffer as ArrayBuffer, takesSpans };
 }
 
-/** Threads that admit OTLP requests beside the main thread. They only save it time: whatever they fail on, it does itself. */
+/** Threads that admit OTLP requests, or lines of a file, beside the main thread. They only save it time: whatever they fail on, it does itself. */
 export class AdmitPool {
   readonly #threads = new Set<Thread>();
   readonly #installedAt = installedAt();
