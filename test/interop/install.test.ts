@@ -36,7 +36,8 @@ const SDK_2 = { node: () => process.execPath, packages: 'api@1.9 sdk-node@0.223 
 const SDK_3 = { node: () => installed('node-24'), packages: 'api@1.10 sdk-node@0.302 exporter-trace-otlp-http@0.302' };
 
 test.each([
-  ['a git URL', 2, SDK_2],
+  // An install from git builds the package, which takes minutes.
+  [process.env.SOAK ? 'a git URL' : 'the tarball', 2, SDK_2],
   ['the tarball', 3, SDK_3],
 ])('from %s, and then beside SDK %d, the demo and the README work', { timeout: 400_000 }, async (source, _, sdk) => {
   const backend = await otlpServer();
@@ -70,7 +71,7 @@ test.each([
   // The override is the one of docs/limits.md.
   const packages = sdk.packages.replace(/\S+/g, '@opentelemetry/$&');
   await shell('rm -r node_modules package-lock.json');
-  // An install from git builds the package, which takes minutes. The second one adds nothing to the first.
+  // A second install from git would add nothing to the first.
   await shell(`npm pkg set 'dependencies.verdictlog=file:${sources['the tarball']}'`);
   await shell(`npm pkg set 'dependencies.@opentelemetry/api=${/api@(\S+)/.exec(packages)[1]}'`);
   if (sdk === SDK_3) await shell("npm pkg set 'overrides.@opentelemetry/api=$@opentelemetry/api'");

@@ -150,7 +150,9 @@ describe('memory', () => {
       .finally(() => producer.disconnect());
   }
 
-  test.each(['zstd', 'gzip', 'lz4'])('400 MB in a few %s batches are read in bounded memory', async (value) => {
+  const codecs = process.env.SOAK ? ['zstd', 'gzip', 'lz4'] : ['zstd'];
+
+  test.each(codecs)('400 MB in a few %s batches are read in bounded memory', async (value) => {
     const configEntries = [{ name: 'compression.type', value }];
     const topic = await kafka.createTopic({ numPartitions: 1, configEntries });
     for (const first of range(4))

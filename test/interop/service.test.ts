@@ -91,7 +91,7 @@ async function expectStored(topic, acknowledged) {
   expect(acknowledged.filter((sequence) => !stored.has(sequence))).toEqual([]);
 }
 
-const KILLS = process.env.SOAK ? 100 : 20;
+const KILLS = process.env.SOAK ? 100 : 12;
 
 test(`${KILLS} SIGKILLs at random moments under load lose no acknowledged record`, { timeout: 400_000 }, async () => {
   const topic = await kafka.createTopic();
