@@ -60,7 +60,7 @@ export async function checkSettled(writer: LedgerWriter, options: PlaceOptions):
   const { location } = writer.storage;
   if (await markOf(writer.storage))
     throw new Error(
-      `${location} is a copy, or has been written to with no sight of its checkpoints, and may lack holds. Nothing is deleted from it until "verdictlog settle" has run`,
+      `${location} may lack holds: it is a copy, or a writer has found none of its published checkpoints. Nothing is deleted from it until "verdictlog settle" has run`,
     );
   for (const place of await placesOf(writer.archive, options)) {
     const published = await place.latest().catch((error) => {

@@ -54,13 +54,17 @@ export async function holdsOn(
   return covered;
 }
 
-type Place = { group: Group; segment: Segment };
+type SegmentInGroup = { group: Group; segment: Segment };
 
 /** The kept segments from the place `from` on that one of these holds covers. One may come once for each hold. */
-export async function* heldSegments(archive: Archive, holds: readonly Hold[], from = 0): AsyncGenerator<Place> {
+export async function* heldSegments(
+  archive: Archive,
+  holds: readonly Hold[],
+  from = 0,
+): AsyncGenerator<SegmentInGroup> {
   if (from > 0) {
     const recent = segmentsOf(archive, (page) => endOfExtent(page) > from);
-    const look = async ({ group, segment }: Place): Promise<Place[]> =>
+    const look = async ({ group, segment }: SegmentInGroup): Promise<SegmentInGroup[]> =>
       endOfExtent(group) > from && (await holdsOn(archive, group, segment, holds)).size > 0 ? [{ group, segment }] : [];
     for await (const held of lookAhead(recent, archive.storage.concurrency, look, ({ segment }) =>
       bytesOfReading([segment]),
@@ -69,7 +73,7 @@ export async function* heldSegments(archive: Archive, holds: readonly Hold[], fr
     return;
   }
   for (const { scope } of holds) {
-    // A group's segments come in turns, and no longer once the next group has begun.
+    // The blocks of a group's segments are interleaved, so it remembers which of the current group it has given.
     let seen = { first: -1, names: new Set<string>() };
     for await (const block of candidateBlocks(archive, scope)) {
       const { group, segment } = block;

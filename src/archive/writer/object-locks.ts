@@ -128,7 +128,7 @@ export async function liftHolds(archive: Archive, released: Archive['state']['ho
   if (state.holds.length === 0) await forLedgerFiles(archive, (name) => lock.setHold(name, false));
 }
 
-/** Extends every lock that would otherwise end too soon. It must run far more often than once a month. */
+/** Extends every lock that would otherwise end too soon. Run it at least weekly, since a held segment is locked only 30 days ahead. */
 export async function renewLocks(archive: Archive): Promise<void> {
   const { storage, state } = archive;
   const { lock } = storage;
